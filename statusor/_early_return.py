@@ -1,0 +1,70 @@
+"""The three early returns. `_inline` replaces the calls that are whole statements."""
+
+from collections.abc import Callable
+from sys import _getframe
+from typing import NoReturn, TypeAlias, TypeVar
+
+from ._code import Code
+from ._error import Error, link
+from ._signal import EarlyReturn, is_recompiled, leaving_frame, signal_for
+from ._status import Status, has_failed
+from ._trace import Site
+
+__tracebackhide__ = True
+
+T = TypeVar("T")
+Context: TypeAlias = str | Callable[[], str] | None
+
+
+def assign_or_return(
+    result: T | Error, /, context: Context = None, *, code: Code | None = None
+) -> T:
+    """Give the value, or leave the `@propagates` function with the error.
+
+    `context` goes in front of the message; a callable is called only on failure. `code` replaces
+    the error's code.
+    """
+    if type(result) is not Error:
+        return result
+    raise _leave(result, context, code)
+
+
+def return_if_error(
+    status: Status | None, /, context: Context = None, *, code: Code | None = None
+) -> None:
+    """Leave the `@propagates` function if `status` is an error, as `assign_or_return` does."""
+    if has_failed(status, "return_if_error"):
+        raise _leave(status, context, code)
+
+
+def return_error(error: Error, /, context: Context = None, *, code: Code | None = None) -> NoReturn:
+    """Leave the `@propagates` function with `error`. Unlike `return`, it rolls back a `with`."""
+    if type(error) is not Error:
+        raise TypeError(f"return_error takes an Error, not {type(error).__name__}")
+    raise _leave(error, context, code)
+
+
+def hop(error: Error, site: Site, context: Context = None, code: Code | None = None) -> Error:
+    """Return `error` as it leaves through `site`."""
+    text = error._text
+    try:
+        if context is not None:
+            context = context() if callable(context) else context
+            if not isinstance(context, str):
+                raise TypeError(f"context must be or return a str, not {type(context).__name__}")
+            text = (context, text)
+        result = link(error._facts, text, error, site)
+        return result if code is None else result.with_code(code)
+    except Exception as problem:
+        problem.add_note(f"This happened while returning {error.format()}")
+        raise
+
+
+def _leave(error: Error, context: Context, code: Code | None) -> Exception:
+    caller = _getframe(2)
+    function = caller.f_code
+    if is_recompiled(function):  # the usual case, and one with no search
+        return EarlyReturn(hop(error, (function, caller.f_lasti), context, code), function)
+    frame = leaving_frame(caller)
+    site = (function.co_filename, caller.f_lineno, frame.f_code.co_name)
+    return signal_for(hop(error, site, context, code), frame)

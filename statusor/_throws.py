@@ -1,0 +1,44 @@
+"""`@throws`: the boundary as a decorator."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ._code import error_code
+from ._error import Error
+from ._signatures import narrows
+from ._status import OK
+from ._throw import Raises, value_or_throw
+from ._wrap import Policy, wrap
+
+__tracebackhide__ = True
+
+
+@narrows
+def throws(function: Any = None, /, *, raises: Raises | None = None) -> Any:
+    """Apply `value_or_throw` to what the function returns or yields. `OK` becomes None."""
+    if raises is not None:
+        _check(raises)
+    if function is None:
+        return partial(throws, raises=raises)
+
+    def finish(result: object) -> object:
+        if type(result) is not Error:
+            return None if result is OK else result
+        try:
+            return value_or_throw(result, raises)
+        finally:
+            del result  # the traceback holds this frame
+
+    policy = Policy()
+    policy.finish = finish
+    return wrap(function, policy)
+
+
+def _check(raises: Raises) -> None:
+    if not isinstance(raises, Mapping):
+        raise TypeError(f"raises must map codes to exceptions, not be {raises!r}")
+    for code, make in raises.items():
+        name = error_code(code).name
+        if not callable(make):
+            raise TypeError(f"raises[{name}] must be a class or a function, not {make!r}")

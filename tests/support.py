@@ -1,0 +1,50 @@
+"""Helpers that several test files share."""
+
+import importlib.util
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_python(source, *options, timeout=100, **kwargs):
+    command = [sys.executable, *options, "-c", textwrap.dedent(source)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **kwargs)
+
+
+def output_of(source, *options, **kwargs):
+    done = run_python(source, *options, **kwargs)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def load_module(path, source=None):
+    if source is not None:
+        path.write_text(textwrap.dedent(source), encoding="utf-8")
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    # Not through the loader, whose cached bytecode can outlive a quick edit.
+    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module
+
+
+def is_recompiled(function):
+    """Tell the two forms apart: a wrapper has code of its own."""
+    return function.__code__.co_filename == function.__wrapped__.__code__.co_filename
+
+
+def functions_in(error):
+    return [frame.function for frame in error.trace]
+
+
+class Box:
+    """Something that a weak reference can watch."""
+
+
+class TwoArguments(Exception):
+    """Pickles, and then fails to load."""
+
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
