@@ -4,6 +4,7 @@ import importlib.util
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -48,3 +49,18 @@ class TwoArguments(Exception):
 
     def __init__(self, first, second):
         super().__init__(f"{first} and {second}")
+
+
+class Gate:
+    """A function that blocks until it is opened, and tells when it has begun."""
+
+    def __init__(self, result=None):
+        self.entered, self._opened, self.result = threading.Event(), threading.Event(), result
+
+    def __call__(self, *args):
+        self.entered.set()
+        assert self._opened.wait(60)
+        return self.result
+
+    def open(self):
+        self._opened.set()

@@ -1,0 +1,73 @@
+"""Random graphs under a jumpy thread switch, against a sequential model."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from statusor import Code, aborted_error, internal_error, is_error
+from statusor.runtime import Promise, Scheduler
+
+KINDS = ["value"] * 12 + ["error", "raise", "nested", "part", "outside"]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graph(jumpy, seed):
+    rng = random.Random(seed)
+    runs, settles, poisoned = [], [], set()
+    futures, nodes, outside = [], [], {}
+
+    def work(index, kind, *values):
+        runs.append(index)
+        total = index + sum(values)
+        if kind == "raise":
+            raise KeyError(index)
+        if kind == "nested":
+            return scheduler.submit(int, total).result()
+        if kind == "part":
+            return scheduler.submit(int, total)
+        if kind == "outside":
+            return scheduler.submit(lambda _: total, outside[index].future)
+        return internal_error(str(index)) if kind == "error" else total
+
+    with Scheduler(2) as supervisor, Scheduler(rng.randint(1, 4)) as scheduler:
+        chores = []
+        for index in range(150):
+            parents = rng.sample(range(index), min(index, rng.choice([0, 0, 1, 2, 3])))
+            kind, launch = rng.choice(KINDS), rng.randrange(30)
+            nodes.append((kind, launch, parents))
+            if kind == "outside":
+                outside[index] = Promise()
+            arguments = [futures[parent] for parent in parents]
+            future = scheduler.submit(
+                work, index, kind, *arguments, launch_id=launch, priority=rng.randrange(3)
+            )
+            future.add_done_callback(lambda _, index=index: settles.append(index))
+            futures.append(future)
+            if kind == "outside":
+                chores.append(supervisor.submit(outside[index].set, None))
+            if rng.random() < 0.04:
+                poisoned.add(launch)
+                error = aborted_error(str(launch))
+                chores.append(supervisor.submit(scheduler.poison, launch, error))
+            if rng.random() < 0.05:
+                rng.choice(futures).result(rng.choice([0, 1e-5]))
+        assert all(type(chore.result()) is bool for chore in chores)
+
+    assert sorted(settles) == list(range(150))
+    assert set(Counter(runs).values()) == {1}
+    results = [future.result(0) for future in futures]
+    for index, (kind, launch, parents) in enumerate(nodes):
+        result, inputs = results[index], [results[parent] for parent in parents]
+        if errors := [each for each in inputs if is_error(each)]:
+            assert index not in runs
+        if launch in poisoned and result == aborted_error(str(launch)):
+            continue
+        if errors:
+            assert any(result is error for error in errors)
+        elif kind == "raise":
+            assert (result.code, result.cause.args) == (Code.UNKNOWN, (index,))
+        else:
+            assert result == (
+                internal_error(str(index)) if kind == "error" else index + sum(inputs)
+            )
