@@ -35,11 +35,14 @@ class SupportsSubmit(Protocol):
 
 @final
 class Scheduler:
-    """Runs functions on `workers` threads, by default one for each CPU. A context manager."""
+    """Runs functions on `workers` threads, by default four more than CPUs, up to 32.
+
+    It is a context manager. An exception that leaves the `with` cancels unstarted work.
+    """
 
     def __init__(self, workers: int | None = None) -> None:
         if workers is None:
-            workers = os.cpu_count() or 1
+            workers = min(32, (os.cpu_count() or 1) + 4)
         if workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
         self._pool = Pool()

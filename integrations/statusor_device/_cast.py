@@ -1,0 +1,114 @@
+"""Casts that refuse to change a value. `astype` turns 300 into 44 without a word."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from statusor import StatusOr, invalid_argument_error, out_of_range_error
+
+from ._clients import Array
+from ._failures import device_error
+
+# The checks make temporaries. At this size they stay in the cache, and add nothing to peak memory.
+_CHUNK = 1 << 16
+
+
+def target_dtype(entry: Any) -> StatusOr[np.dtype]:
+    """Read a NumPy, JAX or torch dtype, or the name of one."""
+    if type(entry).__module__ == "torch" and type(entry).__name__ == "dtype":
+        entry = str(entry).removeprefix("torch.")
+    if not isinstance(entry, str | type | np.dtype):  # np.dtype would take an array's own dtype
+        return invalid_argument_error(f"expected a dtype, not a {type(entry).__name__}")
+    try:
+        dtype: np.dtype = np.dtype(entry)
+    except (TypeError, ValueError, SyntaxError):
+        return invalid_argument_error(f"unknown dtype {entry!r}")
+    return (
+        dtype if _standard(dtype) is not None else invalid_argument_error(f"{dtype} is no number")
+    )
+
+
+def cast(array: Array, target: np.dtype) -> StatusOr[Array]:
+    if array.dtype == target:
+        return array
+    if (source_standard := _standard(array.dtype)) is None:
+        return invalid_argument_error(f"cannot cast {array.dtype}, which is no number")
+    try:
+        if _always_exact(array.dtype, target):
+            return array.astype(target)
+        result = np.empty(array.shape, target)
+        sources, results = array.reshape(-1), result.reshape(-1)
+        with np.errstate(all="ignore"):
+            for start in range(0, array.size, _CHUNK):
+                source = sources[start : start + _CHUNK].astype(source_standard, copy=False)
+                changed = _cast_chunk(source, results[start : start + _CHUNK])
+                if changed is not None and changed.any():
+                    at = start + int(changed.argmax())
+                    place = [int(i) for i in np.unravel_index(at, array.shape)]
+                    return out_of_range_error(
+                        f"the {array.dtype} value {sources[at]} at {place} does not fit {target}"
+                    )
+    except Exception as exception:
+        return device_error(exception)
+    return result
+
+
+def _cast_chunk(source: Array, out: Array) -> Any:
+    """Fill `out`, and return a mask of the values that changed, or None if none did."""
+    standard = _standard(out.dtype)
+    assert standard is not None
+    drops_imaginary = source.dtype.kind == "c" and standard.kind != "c"
+    np.copyto(out, source.real if drops_imaginary else source, casting="unsafe")
+    result = out.astype(standard, copy=False)
+    if "c" not in (source.dtype.kind, standard.kind):
+        return _changed(source, result, out.dtype)
+    real = _changed(source.real, result.real, out.dtype)
+    imaginary = (
+        source.imag != 0 if drops_imaginary else _changed(source.imag, result.imag, out.dtype)
+    )
+    return imaginary if real is None else real if imaginary is None else real | imaginary
+
+
+def _changed(source: Array, result: Array, target: np.dtype) -> Any:
+    if source.dtype.kind == result.dtype.kind == "f":
+        if (limit := _saturates_at(target)) is not None:
+            return ~(abs(source) <= limit)
+        finite = np.isfinite(result)
+        if finite.all():
+            return None
+        return ~(finite | (source == result) | (np.isnan(source) & np.isnan(result)))
+    changed = source != result
+    whole, real = (result, source) if source.dtype.kind == "f" else (source, result)
+    if real.dtype.kind == "f" and whole.itemsize == 8:  # `!=` rounded the integers to compare
+        past_the_end = np.float64(np.iinfo(whole.dtype).max + 1)
+        changed |= (real.astype(whole.dtype) != whole) | (real >= past_the_end)
+    return changed
+
+
+@cache
+def _standard(dtype: np.dtype) -> np.dtype | None:
+    """Return a built-in dtype that holds every value of `dtype`, if that is a number."""
+    if dtype.type.__module__ != "ml_dtypes":
+        if dtype.kind not in "biufc":
+            return None
+        return np.dtype(np.float32) if dtype == np.float16 else dtype.newbyteorder("=")
+    if "complex" in dtype.name:
+        return np.dtype(np.complex64)
+    return np.dtype(np.int8 if "int" in dtype.name else np.float32)
+
+
+@cache
+def _always_exact(source: np.dtype, target: np.dtype) -> bool:
+    if target.type.__module__ == "ml_dtypes":  # it calls some lossy casts safe
+        return False
+    if source.kind in "iu" and source.itemsize == 8:  # and NumPy does int64 to float64
+        return False
+    return np.can_cast(source, target)
+
+
+@cache
+def _saturates_at(dtype: np.dtype) -> float | None:
+    """Return the largest value of a float type that has neither infinity nor NaN to overflow to."""
+    probe = np.array(np.inf, np.float32).astype(dtype)
+    return float(abs(probe)) if np.isfinite(probe) else None

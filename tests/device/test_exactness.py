@@ -1,0 +1,126 @@
+"""Results are exact and the caller's own."""
+
+import tracemalloc
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from statusor_device import HostDevice, to_tensor, to_tensors
+
+Z = torch.tensor([1 + 2j, 3 - 4j])
+GRID = torch.arange(12.0).reshape(3, 4)
+LARGE = torch.arange(1 << 20, dtype=torch.float32).reshape(1024, 1024)
+TENSORS = {
+    "0-d": torch.tensor(3),
+    "empty": torch.ones(0, 3),
+    "transposed": GRID.T,
+    "offset": GRID[1:, ::2],
+    "last axis of one": GRID.T[:, :1],
+    "expanded": torch.ones(1).expand(5),
+    "conjugate": Z.conj(),
+    "negative": Z.conj().imag,
+    "requires grad": torch.nn.Parameter(GRID.clone()) * 2,
+    "parameter": torch.nn.Parameter(GRID.bfloat16()),
+    "subclass": GRID.as_subclass(type("Sub", (torch.Tensor,), {})),
+    "no memory": torch._efficientzerotensor(3),
+    "bool": GRID > 5,
+    "bfloat16": GRID.bfloat16().T,
+    "bfloat16 0-d": torch.tensor(1.5, dtype=torch.bfloat16),
+    "float8": GRID.to(torch.float8_e4m3fn),
+    "large": LARGE.T,
+    "large bfloat16": LARGE.bfloat16(),
+}
+
+
+def assert_own(array):
+    assert type(array) is np.ndarray
+    assert array.flags.writeable and array.flags.owndata and array.flags.c_contiguous
+
+
+@pytest.mark.parametrize("name", TENSORS)
+def test_torch(name):
+    tensor = TENSORS[name]
+    expected = tensor.detach().clone().tolist()
+    array, twin = to_tensor(tensor), to_tensor(tensor, to="torch")
+    assert_own(array)
+    assert (array.shape, f"torch.{array.dtype}") == (tensor.shape, str(tensor.dtype))
+    assert (twin.shape, twin.dtype, twin.requires_grad) == (tensor.shape, tensor.dtype, False)
+    assert array.tolist() == twin.tolist() == expected
+    array.fill(1), twin.fill_(1)
+    assert tensor.detach().clone().tolist() == expected
+
+
+@pytest.mark.parametrize("size", [4, 1 << 20])
+def test_the_source_stays_resizable(size):
+    tensor = torch.ones(size)
+    to_tensor(tensor)
+    assert tensor.resize_(2 * size).numel() == 2 * size
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", "bfloat16", "float8_e5m2", "int4", "complex64", "bool"]
+)
+@pytest.mark.parametrize("shape", [(), (0, 2), (3, 2)])
+def test_jax(dtype, shape):
+    source = jnp.ones(shape, dtype)
+    array = to_tensor(source)
+    assert_own(array)
+    assert (array.dtype, array.shape) == (source.dtype, shape)
+    assert array.tolist() == source.tolist()
+    array.fill(0)
+    assert to_tensor(source).tolist() == jnp.ones(shape, dtype).tolist()
+
+
+@pytest.mark.parametrize("spec", [("x", "y"), ("x",), (None, "y"), ()])
+def test_sharded(spec):
+    mesh = Mesh(np.array(jax.devices("cpu")).reshape(2, 2), ("x", "y"))
+    expected = np.arange(32.0, dtype=np.float32).reshape(4, 8)
+    array = to_tensor(jax.device_put(expected, NamedSharding(mesh, PartitionSpec(*spec))))
+    assert_own(array)
+    np.testing.assert_array_equal(array, expected)
+
+
+@given(
+    st.lists(
+        arrays.arrays(
+            st.sampled_from(["bool", "uint8", "int32", "float16", "float32", "complex64"]),
+            arrays.array_shapes(min_dims=0, min_side=0),
+        ),
+        max_size=6,
+    ),
+    st.randoms(),
+)
+def test_a_mixed_list_keeps_order_and_bits(sources, rng):
+    with HostDevice() as device:
+        makers = [device.put, torch.from_numpy, jnp.asarray]
+        results = to_tensors(rng.choice(makers)(source) for source in sources)
+    for source, result in zip(sources, results, strict=True):
+        assert_own(result)
+        assert not np.shares_memory(source, result)
+        assert (result.dtype, result.shape) == (source.dtype, source.shape)
+        assert result.tobytes() == source.tobytes()
+
+
+@pytest.mark.parametrize("make", [torch.ones, jnp.ones])
+def test_one_copy_of_memory(make):
+    source = make(1 << 22)
+    tracemalloc.start()
+    array = to_tensor(source)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert array.nbytes <= peak < 1.05 * array.nbytes
+
+
+def test_to_torch_from_other_devices(device):
+    sources = [np.array([1, 2], ">i4"), np.array([1, 2], ml_dtypes.bfloat16)]
+    first, second = to_tensors(map(device.put, sources), to="torch")
+    assert (first.dtype, second.dtype) == (torch.int32, torch.bfloat16)
+    assert first.tolist() == second.tolist() == [1, 2]

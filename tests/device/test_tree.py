@@ -1,0 +1,104 @@
+import collections
+import dataclasses
+import io
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+from statusor import Code
+from statusor.testing import assert_error, assert_ok
+from statusor_device import transfer_tree
+
+Pair = collections.namedtuple("Pair", "left right")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class State:
+    params: dict
+    name: str = dataclasses.field(default="run", metadata={"static": True})
+
+
+class Config(dict):
+    pass
+
+
+class Layers(list):
+    pass
+
+
+def trained():
+    model = torch.nn.Sequential(
+        torch.nn.Embedding(5, 3), torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 5)
+    )
+    model[2].weight = model[0].weight
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.arange(5)).sum().backward()
+    optimizer.step()
+    return model, optimizer
+
+
+def test_a_torch_checkpoint():
+    model, optimizer = trained()
+    checkpoint = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 3}
+    copy = assert_ok(transfer_tree(checkpoint, to="torch"))
+    assert list(copy) == list(checkpoint)
+    assert copy["model"]._metadata == checkpoint["model"]._metadata
+    assert copy["model"]["0.weight"] is copy["model"]["2.weight"]
+    assert copy["model"]["0.weight"].data_ptr() != model[0].weight.data_ptr()
+    assert checkpoint["model"]["0.weight"].data_ptr() == model[0].weight.data_ptr()
+
+    torch.save(copy, file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()))
+    other_model, other_optimizer = trained()
+    other_model.load_state_dict(loaded["model"])
+    other_optimizer.load_state_dict(loaded["optimizer"])
+    torch.testing.assert_close(other_model.state_dict(), model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(other_optimizer.state_dict(), optimizer.state_dict(), rtol=0, atol=0)
+
+
+def test_different_views_are_not_tied():
+    z = torch.tensor([[1j, 2j], [3j, 4j]])
+    views = [z, z.T, z.conj(), z[0], z.imag, z.conj().imag]
+    assert [a.tolist() for a in assert_ok(transfer_tree(views))] == [v.tolist() for v in views]
+
+
+def test_a_jax_pytree():
+    weights, key = jnp.arange(3.0), jax.random.key(1)
+    tree = Pair(State({"z": weights, "a": State([weights, None])}), key)
+    copy = assert_ok(transfer_tree(tree))
+    assert jax.tree.structure(copy) == jax.tree.structure(tree)
+    assert list(copy.left.params) == ["z", "a"]
+    assert type(copy.left.params["z"]) is np.ndarray
+    assert copy.left.params["z"] is copy.left.params["a"].params[0]
+    assert jax.random.uniform(copy.right) == jax.random.uniform(key)
+
+
+def test_containers_and_other_leaves_are_kept(device):
+    handle, array = device.put(1), np.ones(1)
+    tree = {
+        1: Config(a=Layers([handle, array])),
+        "b": collections.defaultdict(list, a=collections.deque([handle], maxlen=2)),
+        None: collections.UserDict(a=handle),
+    }
+    copy = assert_ok(transfer_tree(tree))
+    assert [type(value) for value in copy.values()] == [type(value) for value in tree.values()]
+    assert (type(copy[1]["a"]), copy["b"]["a"].maxlen) == (Layers, 2)
+    assert copy[1]["a"][0] == copy["b"]["a"][0] == copy[None]["a"] == 1
+    assert copy[1]["a"][1] is array
+    assert tree[1]["a"][0] is tree[None]["a"] is handle
+    assert (transfer_tree(handle), transfer_tree(None), transfer_tree("text")) == (1, None, "text")
+
+
+def test_the_error_names_the_key_path():
+    tree = {"run": [State({"pair": Pair(1, Config(w=torch.ones(1, device="meta")))})]}
+    error = assert_error(transfer_tree(tree), Code.FAILED_PRECONDITION)
+    assert error.message.startswith("tree['run'][0].params['pair'].right['w']: ")
+
+
+def test_a_cycle_is_refused():
+    for tree in {}, Config():
+        tree["self"] = tree
+        assert_error(transfer_tree(tree), Code.INVALID_ARGUMENT, "RecursionError")
