@@ -5,13 +5,15 @@ from functools import partial
 
 from ._cause import Cause, describe
 from ._code import Code, error_code
-from ._error import Error, Facts, link
+from ._error import NO_PAYLOADS, Error, Facts, link
 from ._exception_codes import code_for
 from ._signal import EarlyReturn
 from ._signatures import Widens, widens
 from ._throw import thrown_error
 from ._trace import Site
 from ._wrap import Policy, wrap
+
+_EXHAUSTED = Code.RESOURCE_EXHAUSTED  # looking up a member is slow in Python 3.11
 
 
 def from_exception(exception: BaseException, /, code: Code | None = None) -> Error:
@@ -44,12 +46,11 @@ class _Catch(Policy):
         self.exceptions = exceptions
         self.code = code
 
-    def claims(self, exception: BaseException) -> bool:
-        if isinstance(exception, BaseExceptionGroup):
-            return exception.subgroup(EarlyReturn) is None
-        return type(exception) is not EarlyReturn
-
-    def recover(self, exception: BaseException) -> Error:
+    def recover(self, exception: BaseException) -> Error | None:
+        if type(exception) is EarlyReturn or (
+            isinstance(exception, BaseExceptionGroup) and exception.subgroup(EarlyReturn)
+        ):
+            return None
         # The trace starts in the decorated function, or in its caller if it is written in C.
         wrapper = exception.__traceback__
         assert wrapper is not None
@@ -66,10 +67,10 @@ def _capture(exception: BaseException, code: Code | None, site: Site) -> Error:
     if error is None:
         message = describe(exception)
         cause = Cause(exception, message, exception.__traceback__, exception.__context__)
-        facts = Facts(code or code_for(exception), cause=cause, reraises=True)
+        facts = Facts(code or code_for(exception), NO_PAYLOADS, cause, True)
         error = link(facts, message, None, site)
     elif code is not None and code is not error.code:
         error = error._with(code=code, reraises=error.cause is exception)
-    if error._facts.code is Code.RESOURCE_EXHAUSTED and error._facts.cause is not None:
+    if error._facts.code is _EXHAUSTED and error._facts.cause is not None:
         error._facts.cause.release_frames()
     return error

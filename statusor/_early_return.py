@@ -64,7 +64,10 @@ def _leave(error: Error, context: Context, code: Code | None) -> Exception:
     caller = _getframe(2)
     function = caller.f_code
     if is_recompiled(function):  # the usual case, and one with no search
-        return EarlyReturn(hop(error, (function, caller.f_lasti), context, code), function)
+        site: Site = (function, caller.f_lasti)
+        if context is None and code is None:
+            return EarlyReturn(link(error._facts, error._text, error, site), function)
+        return EarlyReturn(hop(error, site, context, code), function)
     frame = leaving_frame(caller)
     site = (function.co_filename, caller.f_lineno, frame.f_code.co_name)
     return signal_for(hop(error, site, context, code), frame)

@@ -14,6 +14,7 @@ from ._cause import Cause
 from ._code import Code, error_code
 from ._trace import Frame, Site, format_trace, frame_at
 
+NO_PAYLOADS: Mapping[str, bytes] = MappingProxyType({})
 _PAYLOAD_BYTES_SHOWN = 64
 
 # A message, or (context, the text before it). The parts are joined only when they are read.
@@ -24,7 +25,7 @@ class Facts(NamedTuple):
     """What an error shares with its propagated copies."""
 
     code: Code
-    payloads: Mapping[str, bytes] = MappingProxyType({})
+    payloads: Mapping[str, bytes] = NO_PAYLOADS
     cause: Cause | None = None
     # Whether the boundary raises the cause itself.
     reraises: bool = False

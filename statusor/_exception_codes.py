@@ -2,6 +2,7 @@
 
 import errno
 import sys
+from functools import lru_cache
 
 from ._code import Code
 
@@ -55,8 +56,14 @@ def code_for(exception: BaseException) -> Code:
             if any(_is_a(exception, *name) for name in _NOT_ERRNO):
                 return Code.UNKNOWN
             return _BY_ERRNO.get(exception.errno, Code.UNKNOWN)
-    for cls in type(exception).__mro__:
-        if (name := (cls.__module__, cls.__name__)) in _BY_CLASS:
+    cls: type = type(exception)
+    return _code_for_class(cls)
+
+
+@lru_cache(maxsize=128)
+def _code_for_class(cls: type) -> Code:
+    for base in cls.__mro__:
+        if (name := (base.__module__, base.__name__)) in _BY_CLASS:
             return _BY_CLASS[name]
     return Code.UNKNOWN
 

@@ -11,13 +11,14 @@ becomes, inside one `try` that turns the function's own signal back into its err
 
 import ast
 from collections.abc import Mapping
+from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from ._early_return import assign_or_return, hop, return_error, return_if_error
 from ._error import Error, allocate
-from ._signal import SIGNALS, EarlyReturn, claimed_here, recover_here
+from ._signal import SIGNALS, EarlyReturn, recover_here
 from ._source import Definition, recompile
 from ._status import OK
 from ._trace import Site
@@ -26,7 +27,7 @@ N = TypeVar("N", bound=ast.AST)
 
 # The new code needs these objects, and may add nothing to the user's globals or closure. So each
 # is compiled as a placeholder string, which is then swapped for the object among the constants.
-_OBJECTS = (type, Error, OK, allocate, hop, SIGNALS, claimed_here, recover_here)
+_OBJECTS = (type, list.pop, Error, OK, allocate, hop, SIGNALS, recover_here)
 _PLACEHOLDERS = {id(value): f"\0statusor {index}" for index, value in enumerate(_OBJECTS)}
 _SWAPS = {_PLACEHOLDERS[id(value)]: value for value in _OBJECTS}
 # Temporaries have names that no source can spell.
@@ -92,18 +93,14 @@ class _Rewriter:
             return
         if _READS_LOCALS.isdisjoint(self.code.co_names):
             body = self.block(body)
-        at = _Nodes(definition)
-        signal = at.load(_RESULT)
-        recover = at(ast.Return, at.call(recover_here, signal))
-        handler = [at(ast.If, at.call(claimed_here, signal), [recover], []), at(ast.Raise)]
-        handlers = [at(ast.ExceptHandler, at.constant(SIGNALS), _RESULT, handler)]
+        handlers = [_handler(definition.lineno, definition.col_offset)]
         definition.body[start:] = [_Nodes(body[0])(ast.Try, body, handlers, [], [])]
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         """Rewrite a block. `with`, `try` and nested definitions are left as they are."""
         rewritten = []
         for statement in statements:
-            if isinstance(statement, ast.If | ast.For | ast.AsyncFor | ast.While):
+            if isinstance(statement, (ast.If, ast.For, ast.AsyncFor, ast.While)):
                 statement.body = self.block(statement.body)
                 statement.orelse = self.block(statement.orelse)
             elif isinstance(statement, ast.Match):
@@ -113,7 +110,7 @@ class _Rewriter:
         return rewritten
 
     def statement(self, statement: ast.stmt) -> list[ast.stmt]:
-        if not isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Return):
+        if not isinstance(statement, (ast.Expr, ast.Assign, ast.AnnAssign, ast.Return)):
             return [statement]
         call = statement.value
         if not isinstance(call, ast.Call) or (options := _options(call)) is None:
@@ -171,6 +168,16 @@ class _Rewriter:
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
                 return name if name in self.plain_locals else None
         return None
+
+
+@cache  # positions count from the function's first line, so few of them occur
+def _handler(line: int, column: int) -> ast.ExceptHandler:
+    """Build `except SIGNALS:`, which returns the function's own error and raises all else."""
+    at = _Nodes(ast.Pass(lineno=line, col_offset=column))
+    errors = at(ast.NamedExpr, at(ast.Name, _NEW, _STORE), at.call(recover_here))
+    recovered = at(ast.Return, at.call(list.pop, at.load(_NEW)))
+    body = [at(ast.If, errors, [recovered], [at(ast.Raise)])]
+    return at(ast.ExceptHandler, at.constant(SIGNALS), None, body)
 
 
 def _options(call: ast.Call) -> dict[str, ast.expr] | None:

@@ -1,5 +1,6 @@
 """How an early return leaves a function from the middle of an expression, a `with` or a `try`."""
 
+import sys
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
@@ -51,30 +52,28 @@ class Propagate(Policy):
     def __init__(self, function: object) -> None:
         self.functions: tuple[FunctionType, ...] = tuple(layers(function))
 
-    def codes(self) -> list[CodeType]:
-        return [function.__code__ for function in self.functions]
+    def owns(self, code: CodeType) -> bool:
+        for function in self.functions:  # noqa: SIM110  # a generator would cost more than the test
+            if function.__code__ is code:
+                return True
+        return False
 
-    def claims(self, exception: BaseException) -> bool:
-        return bool(_signals_for(self.codes(), exception))
+    def recover(self, exception: BaseException) -> Error | None:
+        if type(exception) is EarlyReturn and self.owns(exception.args[1]):
+            error: Error = exception.args[0]
+            return error
+        return _recover([function.__code__ for function in self.functions], exception)
 
-    def recover(self, exception: BaseException) -> Error:
-        return _recover(self.codes(), exception)
 
-
-def claimed_here(exception: Any) -> bool:
-    """`Propagate.claims` for a recompiled function, whose frame heads the traceback."""
+def recover_here() -> list[Error]:
+    """Return the error that is being raised to the recompiled caller, for it to pop, if any."""
+    exception: Any = sys.exception()
     code = exception.__traceback__.tb_frame.f_code
     if type(exception) is EarlyReturn:
-        return exception.args[1] is code
-    return bool(_signals_for([code], exception))
-
-
-def recover_here(exception: Any) -> Error:
-    """`Propagate.recover` for a recompiled function."""
-    if type(exception) is EarlyReturn:
-        error: Error = exception.args[0]
-        return error
-    return _recover([exception.__traceback__.tb_frame.f_code], exception)
+        error, target = exception.args
+        return [error] if target is code else []
+    error = _recover([code], exception)
+    return [] if error is None else [error]
 
 
 def is_recompiled(code: CodeType) -> bool:
@@ -102,7 +101,7 @@ def signal_for(error: Error, frame: FrameType) -> Exception:
     caller = frame.f_back
     while caller is not None and caller.f_code is not code:
         policy = policy_of(caller)
-        if isinstance(policy, Propagate) and _is_among(code, policy.codes()):
+        if isinstance(policy, Propagate) and policy.owns(code):
             return EarlyReturn(error, code)
         caller = caller.f_back
     place = error.trace[-1]
@@ -141,12 +140,12 @@ def _signals_for(codes: list[CodeType], exception: BaseException) -> dict[int, E
     return found
 
 
-def _recover(codes: list[CodeType], exception: BaseException) -> Error:
+def _recover(codes: list[CodeType], exception: BaseException) -> Error | None:
     signals = _signals_for(codes, exception)
-    if isinstance(exception, BaseExceptionGroup):
+    if signals and isinstance(exception, BaseExceptionGroup):
         _, siblings = exception.split(lambda member: id(member) in signals)
         if siblings is not None:
             for error in signals.values():
                 siblings.add_note(f"The function was also returning {error.format()}")
             raise siblings from siblings.__cause__
-    return next(iter(signals.values()))
+    return next(iter(signals.values()), None)

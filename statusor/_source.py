@@ -10,6 +10,7 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
+from operator import itemgetter
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
@@ -18,6 +19,7 @@ Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 # Compiling under this name lets one filter hide the SyntaxWarnings that the import already gave.
 _FILENAME = "<statusor>"
 _TOP_LEVEL_DEFINITION = re.compile(r"\n(?:async def|def|class) .*(?:\n[ \t#)].*|\n(?=\n))*")
+_SCOPE = re.compile(r"(\w+)\.(<locals>\.)?")
 _IMPORT = re.compile(r"import[ \t]+(\([^)]*|(?:[^\n;\\]|\\\n)*)")
 _BOUND_NAME = re.compile(r"(?:^\(?|,)[\s\\]*(?:[\w.]+\s+as\s+)?(\w+)")
 
@@ -37,6 +39,8 @@ def recompile(function: FunctionType, edit: Callable[[Definition, int], None]) -
     definition = parsed[0].body[0] if prefix and isinstance(parsed[0], ast.If) else parsed[0]
     if not isinstance(definition, Definition):
         return None
+    # Decorators are not part of the function's code, but for the line that it starts on.
+    definition.decorator_list, definition.lineno = [], padding + 1
     imported = [name for name in _imported_names(code.co_filename, id(lines)) if name in text]
     module = _in_its_scopes(definition, code, imported)
 
@@ -54,9 +58,13 @@ def recompile(function: FunctionType, edit: Callable[[Definition, int], None]) -
 
 def _file_lines(function: FunctionType) -> list[str]:
     filename = function.__code__.co_filename
-    if not os.path.isfile(filename) and os.path.exists(filename):
-        return []  # reading a pipe or a terminal could block
     linecache.checkcache(filename)
+    if (
+        filename not in linecache.cache
+        and os.path.exists(filename)
+        and not os.path.isfile(filename)
+    ):
+        return []  # reading a pipe or a terminal could block
     is_home = function.__globals__.get("__file__") == filename
     return linecache.getlines(filename, function.__globals__ if is_home else None)
 
@@ -65,7 +73,7 @@ def _own_text(code: CodeType, lines: list[str]) -> str:
     """Guess the function's lines. Parsing the whole file would slow every import of it."""
     first = lines[code.co_firstlineno - 1]
     depth = len(first) - len(first.lstrip())
-    end = max(last or 0 for _, last, _, _ in code.co_positions())
+    end = max(filter(None, map(itemgetter(1), code.co_positions())))
     while end < len(lines):
         line = lines[end].lstrip()
         if line[:1] not in "#)]}" and len(lines[end]) - len(line) <= depth:
@@ -84,7 +92,7 @@ def _imported_names(filename: str, version: int) -> set[str]:
 
 def _in_its_scopes(definition: Definition, code: CodeType, imported: list[str]) -> ast.Module:
     """Rebuild the classes and functions around `definition`, for its closure and private names."""
-    scopes = re.findall(r"(\w+)\.(<locals>\.)?", code.co_qualname)
+    scopes = _SCOPE.findall(code.co_qualname)
     headers = [f"def {name}():" if local else f"class {name}:" for name, local in scopes]
     if code.co_freevars:
         if not any(local for _, local in scopes):  # type parameters are free in a method

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final, Literal, NoReturn, TypeAlias, TypeVar, 
 from typing_extensions import TypeIs
 
 from ._code import Code, error_code
-from ._error import BARE_FACTS, Error
+from ._error import NO_PAYLOADS, Error
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -42,7 +42,7 @@ class OkStatus:
     @property
     def payloads(self) -> Mapping[str, bytes]:
         """An empty mapping."""
-        return BARE_FACTS[Code.OK].payloads
+        return NO_PAYLOADS
 
     def __repr__(self) -> str:
         return "OK"
@@ -102,7 +102,7 @@ def collect(results: Iterable[T | Error], /) -> list[T] | Error:
     """Return all the values, or the first error. Nothing is read past that error."""
     values: list[T] = []
     for result in results:
-        if isinstance(result, Error):
+        if type(result) is Error:
             return result
         values.append(result)
     return values

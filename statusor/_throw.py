@@ -105,7 +105,9 @@ def thrown_error(exception: BaseException) -> Error | None:
     traceback = exception.__traceback__
     while traceback is not None and traceback.tb_frame.f_code is not _throw.__code__:
         traceback = traceback.tb_next
-    variables = {} if traceback is None else traceback.tb_frame.f_locals
+    if traceback is None:
+        return None
+    variables = traceback.tb_frame.f_locals
     error: Error | None = variables.get("error")
     if error is not None and "reraised" in variables:
         return _with_cause(error, replace(variables["cause"], exception=exception))

@@ -23,12 +23,9 @@ class Policy:
     # Applied to each result and each item.
     finish: Callable[[Any], Any] | None = None
 
-    def claims(self, exception: BaseException) -> bool:
-        """Return whether this one of `exceptions` becomes an error."""
-        raise NotImplementedError
-
-    def recover(self, exception: BaseException) -> Error:
-        raise NotImplementedError
+    def recover(self, exception: BaseException) -> Error | None:
+        """Return the error for one of `exceptions`, or None to let it pass."""
+        return None
 
 
 def wrap(function: Function, policy: Policy) -> Any:
@@ -87,9 +84,9 @@ def _wrap_function(function: Function, policy: Policy) -> Function:
             else:
                 result = finish(function(*args, **kwargs))
         except policy.exceptions as exception:
-            if not policy.claims(exception):
+            if not (errors := _errors_for(policy, exception)):
                 raise
-            return policy.recover(exception)
+            return errors.pop()
         if type(result) in deferred:
             return deferred[type(result)](_identity, policy)(result)
         return result
@@ -104,9 +101,9 @@ def _wrap_coroutine(function: Function, policy: Policy) -> Function:
         try:
             return finish(await function(*args, **kwargs))
         except policy.exceptions as exception:
-            if not policy.claims(exception):
+            if not (errors := _errors_for(policy, exception)):
                 raise
-            return policy.recover(exception)
+            return errors.pop()
 
     return wrapper
 
@@ -124,7 +121,7 @@ def _wrap_generator(function: Function, policy: Policy) -> Function:
                 except StopIteration as stop:
                     return finish(stop.value)
                 except policy.exceptions as exception:
-                    if not (items := _last_items(policy, exception, thrown)):
+                    if not (items := _errors_for(policy, exception, thrown)):
                         raise
                     break
                 finally:
@@ -151,7 +148,7 @@ def _wrap_async_generator(function: Function, policy: Policy) -> Function:
                 except StopAsyncIteration:
                     return
                 except policy.exceptions as exception:
-                    if not (items := _last_items(policy, exception, thrown)):
+                    if not (items := _errors_for(policy, exception, thrown)):
                         raise
                     break
                 finally:
@@ -167,13 +164,16 @@ def _wrap_async_generator(function: Function, policy: Policy) -> Function:
     return wrapper
 
 
-def _last_items(policy: Policy, exception: BaseException, thrown: object) -> list[Error]:
-    """Return the error that ends a generator, or nothing if `exception` is to pass."""
-    if exception is thrown or not policy.claims(exception):
+def _errors_for(policy: Policy, exception: BaseException, thrown: object = None) -> list[Error]:
+    """Return the error for `exception`, or nothing if it is to pass.
+
+    In a list for the wrapper to pop: the error's cause holds the wrapper's frame.
+    """
+    if exception is thrown or (error := policy.recover(exception)) is None:
         return []
-    if isinstance(thrown, GeneratorExit):  # it is being closed, so nobody would read an item
-        value_or_throw(policy.recover(exception))
-    return [policy.recover(exception)]
+    if type(thrown) is GeneratorExit:  # it is being closed, so nobody would read an item
+        value_or_throw(error)
+    return [error]
 
 
 def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:

@@ -29,28 +29,40 @@ def target_dtype(entry: Any) -> StatusOr[np.dtype]:
     )
 
 
-def cast(array: Array, target: np.dtype) -> StatusOr[Array]:
-    if array.dtype == target:
+def reporting_overflow() -> np.errstate:
+    """Return the context that `cast` needs. Entering it costs more than a small cast."""
+    return np.errstate(all="ignore", over="raise")
+
+
+def cast(array: Array, target: np.dtype | None) -> StatusOr[Array]:
+    if target is None or array.dtype == target:
         return array
-    if (source_standard := _standard(array.dtype)) is None:
-        return invalid_argument_error(f"cannot cast {array.dtype}, which is no number")
     try:
-        if _always_exact(array.dtype, target):
-            return array.astype(target)
-        result = np.empty(array.shape, target)
-        sources, results = array.reshape(-1), result.reshape(-1)
+        if _checked_by_numpy(array.dtype, target):
+            try:
+                return array.astype(target)
+            except FloatingPointError:  # the slow way finds the value
+                pass
         with np.errstate(all="ignore"):
-            for start in range(0, array.size, _CHUNK):
-                source = sources[start : start + _CHUNK].astype(source_standard, copy=False)
-                changed = _cast_chunk(source, results[start : start + _CHUNK])
-                if changed is not None and changed.any():
-                    at = start + int(changed.argmax())
-                    place = [int(i) for i in np.unravel_index(at, array.shape)]
-                    return out_of_range_error(
-                        f"the {array.dtype} value {sources[at]} at {place} does not fit {target}"
-                    )
+            return _cast_and_check(array, target)
     except Exception as exception:
         return device_error(exception)
+
+
+def _cast_and_check(array: Array, target: np.dtype) -> StatusOr[Array]:
+    if (standard := _standard(array.dtype)) is None:
+        return invalid_argument_error(f"cannot cast {array.dtype}, which is no number")
+    result = np.empty(array.shape, target)
+    sources, results = array.reshape(-1), result.reshape(-1)
+    for start in range(0, array.size, _CHUNK):
+        source = sources[start : start + _CHUNK].astype(standard, copy=False)
+        changed = _cast_chunk(source, results[start : start + _CHUNK])
+        if changed is not None and changed.any():
+            at = start + int(changed.argmax())
+            place = [int(i) for i in np.unravel_index(at, array.shape)]
+            return out_of_range_error(
+                f"the {array.dtype} value {sources[at]} at {place} does not fit {target}"
+            )
     return result
 
 
@@ -99,12 +111,14 @@ def _standard(dtype: np.dtype) -> np.dtype | None:
 
 
 @cache
-def _always_exact(source: np.dtype, target: np.dtype) -> bool:
-    if target.type.__module__ == "ml_dtypes":  # it calls some lossy casts safe
+def _checked_by_numpy(source: np.dtype, target: np.dtype) -> bool:
+    """Return whether `astype` can do no wrong but overflow a float, which it reports."""
+    if _standard(source) is None or target.type.__module__ == "ml_dtypes":
         return False
-    if source.kind in "iu" and source.itemsize == 8:  # and NumPy does int64 to float64
+    if source.kind in "iu" and source.itemsize == 8:  # NumPy calls int64 to float64 safe
         return False
-    return np.can_cast(source, target)
+    floats = issubclass(source.type, np.floating) and target.kind == "f"
+    return floats or np.can_cast(source, target)
 
 
 @cache

@@ -73,10 +73,9 @@ def register_client(name: str, client: Client) -> Status:
 def owner_of(value: object) -> str | None:
     """Return the name of the client that has `value` as a handle."""
     # Users' clients first, since their handles may extend a built-in class.
-    if _clients.keys() - _BUILT_IN:
-        for name, client in _clients.copy().items():
-            if name not in _BUILT_IN and isinstance(value, client.handle_type):
-                return name
+    for name, client in _clients.copy().items():
+        if name not in _BUILT_IN and isinstance(value, client.handle_type):
+            return name
     for name, (module, cls) in _BUILT_IN.items():
         if isinstance(value, getattr(sys.modules.get(module), cls, ())):
             return name

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from statusor import (
+    OK,
     Code,
     Error,
+    Status,
     StatusOr,
     assign_or_return,
     internal_error,
     invalid_argument_error,
     propagates,
+    return_if_error,
 )
 
-from ._cast import cast, target_dtype
+from ._cast import cast, reporting_overflow, target_dtype
 from ._clients import Array, Client, get_client, owner_of
 from ._deadline import deadline_after
 from ._failures import device_error
@@ -45,7 +48,7 @@ def transfer_from_device(
     deadline = assign_or_return(deadline_after(timeout))
     results = assign_or_return(_start_transfers(batch, deadline))
     arrays: list[Array] = []
-    for _, result in zip(batch, results, strict=False):
+    for result in islice(results, len(batch)):
         array = assign_or_return(result, lambda: batch.name(len(arrays)))
         arrays.append(array)
     return arrays
@@ -83,12 +86,20 @@ def data_to_tensors(
     targets = assign_or_return(_target_dtypes(dtypes, len(batch)))
     convert = assign_or_return(_converter(to))
     arrays = assign_or_return(transfer_from_device(batch, timeout))
-    for index, target in targets.items():
-        arrays[index] = assign_or_return(cast(arrays[index], target), partial(batch.name, index))
+    if targets:
+        with reporting_overflow():
+            return_if_error(_replace_each(arrays, lambda i: cast(arrays[i], targets[i]), batch))
     if convert is not None:
-        for index, array in enumerate(arrays):
-            arrays[index] = assign_or_return(convert(array), partial(batch.name, index))
+        return_if_error(_replace_each(arrays, lambda i: convert(arrays[i]), batch))
     return arrays
+
+
+@propagates
+def _replace_each(arrays: list[Any], make: Callable[[int], object], batch: Batch) -> Status:
+    """Work in place, so that each old array is freed as soon as its new one exists."""
+    for index in range(len(arrays)):
+        arrays[index] = assign_or_return(make(index), lambda: batch.name(index))  # noqa: B023
+    return OK
 
 
 def _as_batch(values: Iterable[object], name: str) -> StatusOr[Batch]:
@@ -108,17 +119,17 @@ def _as_batch(values: Iterable[object], name: str) -> StatusOr[Batch]:
 
 
 @propagates
-def _target_dtypes(dtypes: Iterable[object] | None, count: int) -> StatusOr[dict[int, np.dtype]]:
+def _target_dtypes(dtypes: Iterable[object] | None, count: int) -> StatusOr[list[np.dtype | None]]:
     if dtypes is None:
-        return {}
+        return []
     entries = assign_or_return(_as_batch(dtypes, "dtypes"))
     if len(entries) != count:
         return invalid_argument_error(f"dtypes has {len(entries)} entries for {count} handles")
-    targets = {}
+    known: dict[int, np.dtype | None] = {id(None): None}  # a list mostly repeats a few entries
     for index, entry in enumerate(entries):
-        if entry is not None:
-            targets[index] = assign_or_return(target_dtype(entry), f"dtypes[{index}]")
-    return targets
+        if id(entry) not in known:
+            known[id(entry)] = assign_or_return(target_dtype(entry), f"dtypes[{index}]")
+    return [known[id(entry)] for entry in entries]
 
 
 @propagates
@@ -136,19 +147,18 @@ def _converter(to: str) -> StatusOr[Callable[[Array], Any] | None]:
 @propagates
 def _start_transfers(batch: Batch, deadline: float | None) -> StatusOr[Iterator[StatusOr[Array]]]:
     """Start every client's copies before any is waited for. The results are in batch order."""
-    owners = {}
     kinds = list(map(type, batch))
+    owners = {}
     for kind in dict.fromkeys(kinds):
         index = kinds.index(kind)
-        owners[kind] = assign_or_return(_owner(batch[index]), partial(batch.name, index))
+        owners[kind] = assign_or_return(_owner(batch[index]), lambda: batch.name(index))  # noqa: B023
     names = set(owners.values())
     streams = {}
     for name in names:
         client = assign_or_return(get_client(name))
-        its = batch if len(names) == 1 else [each for each in batch if owners[type(each)] == name]
-        streams[name] = _start(client, its, deadline)
-    if len(streams) == 1:
-        return streams[name]
+        if len(names) == 1:
+            return _start(client, batch, deadline)
+        streams[name] = _start(client, [h for h in batch if owners[type(h)] == name], deadline)
     return (next(streams[owners[kind]]) for kind in kinds)
 
 

@@ -42,7 +42,7 @@ _TO_NUMPY = {
     if dtype in _CARRIERS or hasattr(np, name)
 }
 _FROM_NUMPY = {numpy_dtype: dtype for dtype, numpy_dtype in _TO_NUMPY.items()}
-_REAL = frozenset(dtype for dtype in _TO_NUMPY if not dtype.is_complex)
+_NATIVE_REAL = {dtype for dtype in _TO_NUMPY if not dtype.is_complex} - set(_CARRIERS)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -71,26 +71,36 @@ class TorchClient:
 
 
 def _copy_each(tensors: Sequence[torch.Tensor]) -> Iterator[StatusOr[Array]]:
+    """Copy small plain tensors in NumPy, where it is cheaper, and leave the rest to `_copy`."""
     exporter: Any = _Capsule()
+    from_dlpack = np.from_dlpack
     for tensor in tensors:
-        dtype = tensor.dtype
-        # A byte copy is right only for plain memory with no pending conjugation or negation.
-        if type(tensor) in _PLAIN and dtype in _REAL and tensor.is_cpu and not tensor.is_neg():
-            view = None
+        native = (dtype := tensor.dtype) in _NATIVE_REAL
+        # A byte copy would ignore a pending negation or conjugation.
+        if (
+            type(tensor) in _PLAIN
+            and not tensor.is_neg()
+            and (native or (dtype in _TO_NUMPY and not tensor.is_conj()))
+        ):
             try:
-                if tensor.nbytes < _SMALL_BYTES and tensor.data_ptr() and _is_backed(tensor):
-                    if dtype in _CARRIERS:
-                        exporter.capsule = to_dlpack(tensor.view(_CARRIERS[dtype]))
-                        view = np.from_dlpack(exporter).view(_TO_NUMPY[dtype])
-                    else:
-                        exporter.capsule = to_dlpack(tensor)
-                        view = np.from_dlpack(exporter)
-            except RuntimeError:  # sparse or nested, as `_check` will say
+                exporter.capsule = to_dlpack(tensor if native else _carried(tensor))
+                view = from_dlpack(exporter)
+            except (RuntimeError, BufferError, MemoryError):  # not dense, or not on the CPU
                 pass
-            if view is not None:
-                yield view.copy()
-                continue
+            else:
+                end, flags = view.nbytes, view.flags
+                # A view owns its memory if torch had none to give it.
+                if end < _SMALL_BYTES and not flags.owndata:
+                    if offset := tensor.storage_offset():
+                        end += int(offset) * view.itemsize
+                    if end <= len(tensor.untyped_storage()) if flags.forc else _is_backed(tensor):
+                        yield (view if native else view.view(_TO_NUMPY[dtype])).copy()
+                        continue
         yield _copy(tensor)
+
+
+def _carried(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view(_CARRIERS[tensor.dtype]) if tensor.dtype in _CARRIERS else tensor
 
 
 @propagates
@@ -121,14 +131,9 @@ def _check(tensor: torch.Tensor) -> Status:
 
 def _is_backed(tensor: torch.Tensor) -> bool:
     """Sharded training frees a parameter by shrinking its storage. Reading it would crash."""
-    if tensor.is_contiguous():  # as every empty tensor is
-        span = tensor.numel()
-    else:
-        span = 1 + sum(
-            [(n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)]
-        )
-    end = (tensor.storage_offset() + span) * tensor.itemsize
-    return not span or end <= tensor.untyped_storage().nbytes()
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum([(size - 1) * step for size, step in steps])
+    return not tensor.numel() or (last + 1) * tensor.itemsize <= tensor.untyped_storage().nbytes()
 
 
 def _alias(array: Array, dtype: torch.dtype) -> torch.Tensor:
@@ -180,12 +185,11 @@ def _copy_after(
 
 def as_tensor(array: Array) -> StatusOr[torch.Tensor]:
     """Return a tensor that takes over `array`'s memory."""
+    if (dtype := _FROM_NUMPY.get(array.dtype)) is not None:
+        return _alias(array, dtype)
     if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
-    dtype = _FROM_NUMPY.get(array.dtype)
-    if dtype is None:
-        return unimplemented_error(f"torch has no {array.dtype}; cast it with dtypes")
-    return _alias(array, dtype)
+        return as_tensor(array.astype(array.dtype.newbyteorder("=")))
+    return unimplemented_error(f"torch has no {array.dtype}; cast it with dtypes")
 
 
 def tie_key(tensor: torch.Tensor) -> Hashable:

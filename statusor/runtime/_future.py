@@ -13,9 +13,25 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import Any, Generic, NoReturn, TypeVar, cast, final
 
-from .. import Error, StatusError, cancelled_error, deadline_exceeded_error, value_or_throw
+from .. import (
+    OK,
+    Error,
+    Status,
+    StatusError,
+    cancelled_error,
+    deadline_exceeded_error,
+    value_or_throw,
+)
 from ._outcome import Deferred, Failure, Outcome
-from ._threads import Call, Waiter, check_timeout, run_callbacks, run_queued_callbacks, this_thread
+from ._threads import (
+    Call,
+    Dependent,
+    Waiter,
+    check_timeout,
+    run_callbacks,
+    run_queued_callbacks,
+    this_thread,
+)
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -52,6 +68,15 @@ class StatusFuture(Generic[T_co]):
             return outcome.error
         value: T_co | Error = outcome.fetch(timeout) if type(outcome) is Deferred else outcome
         return value
+
+    def status(self, timeout: float | None = None) -> Status:
+        """Wait as `result` does, but give `OK` for a value, and never fetch one from elsewhere."""
+        if not self._outcomes and (error := self._wait(timeout)) is not None:
+            return error
+        if (failure := self._failure()) is None:
+            return OK
+        failure.read = True
+        return failure.error
 
     def add_done_callback(self, callback: Callable[[StatusFuture[T_co]], object], /) -> None:
         """Call `callback(future)` on the thread that settles it, or on this one if it is done."""
@@ -142,7 +167,11 @@ class StatusFuture(Generic[T_co]):
 
     def _notify(self) -> None:
         if self._callbacks and (calls := self._wake_waiters()):
-            run_callbacks(calls)
+            first = calls[0][0]
+            if len(calls) == 1 and isinstance(first, Dependent) and self._failure() is None:
+                first(self)
+            else:
+                run_callbacks(calls)
 
     def _wake_waiters(self) -> list[Call]:
         """Wake the blocked threads, and hand over the other callbacks, each to one caller only."""
@@ -156,7 +185,8 @@ class StatusFuture(Generic[T_co]):
                 callback()
             else:
                 calls.append((callback, self))
-        return calls[::-1]
+        calls.reverse()
+        return calls
 
     def _wait(self, timeout: float | None) -> Error | None:
         check_timeout(timeout)

@@ -57,7 +57,7 @@ class TaskGraph:
         except BaseException:
             run.stop(cancelled_error("the run was interrupted"))
             raise
-        status = run.future.result()
+        status = run.future.status()
         failure = run.future._failure()
         if failure is None or (exception := failure.exception) is None:
             return status

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING, Any
 from .. import Error, invalid_argument_error
 from ._future import StatusFuture
 from ._outcome import Failure, Outcome, outcome_of
+from ._threads import Dependent
 
 if TYPE_CHECKING:
     from ._pool import Pool
 
 
-class Job:
+class Job(Dependent):
     # The future is in `pool.jobs`, and not here: a traceback that held this job would hold its
     # own error in a cycle.
     __slots__ = (
+        "args",
         "awaited",
         "blocked_on",
-        "call",
+        "context",
         "countdown",
         "depth",
+        "function",
         "launch_id",
         "pool",
         "priority",
@@ -40,37 +43,51 @@ class Job:
         depth: int,
     ) -> None:
         self.pool = pool
-        self.call: tuple[Context, Callable[..., object], tuple[object, ...]] | None
-        self.call = (copy_context(), function, args)
+        # These three are dropped when the job starts or ends, whichever is first.
+        self.function: Any = function
+        self.args = args
+        self.context: Any = copy_context()
         self.launch_id = launch_id
         self.priority = priority
         self.depth = depth
         self.running = False
         # Its arguments that were pending, and later its asynchronous part.
         self.awaited: Sequence[StatusFuture[Any]] = ()
+        self.countdown: Iterator[int] | None = None
         # The future whose `result` its function is waiting in.
         self.blocked_on: StatusFuture[Any] | None = None
 
-    def start(self, args: tuple[object, ...]) -> None:
-        """Queue the job as soon as all of the futures among `args` have succeeded."""
-        pending: dict[StatusFuture[Any], None] = {}
-        for argument in args:
+    def start(self) -> None:
+        """Queue the job as soon as all of the futures among its arguments have succeeded."""
+        pending = []
+        for argument in self.args:
             if type(argument) is StatusFuture:
                 if not argument._outcomes:
-                    pending[argument] = None
+                    pending.append(argument)
                 elif (failure := argument._failure()) is not None:
                     self.settle(failure)
                     return
-        if pending:
+        if len(pending) > 1:
+            pending = list(dict.fromkeys(pending))
             self.countdown = reversed(range(len(pending)))  # `next` is atomic, and `-=` is not
-            self._park(list(pending), self._argument_settled)
+        if pending:
+            self._park(pending, self)
         else:
-            self.pool.queue.put(self, depth=self.depth, priority=self.priority)
+            self.pool.queue.put(self, self.depth, self.priority)
+
+    def __call__(self, argument: StatusFuture[Any]) -> None:
+        """Take note that an argument has settled."""
+        if type(outcome := argument._outcomes[0][0]) is Failure:
+            self.settle(outcome)
+        elif self.countdown is None or next(self.countdown) == 0:
+            self.awaited = ()
+            self.pool.queue.put(self, self.depth, self.priority)
 
     def run(self) -> None:
         self.running = True
-        call, self.call = self.call, None
-        if call is None or not self._is_pending():
+        call = (self.context, self.function, self.args)
+        self.context, self.function, self.args = None, None, ()
+        if not self._is_pending():
             return
         # In a list, so that an error is not in this frame when its traceback holds the frame.
         outcome: list[Any] = [_call(*call)]
@@ -91,7 +108,7 @@ class Job:
     def finish(self, future: StatusFuture[Any]) -> None:
         """Let go of everything, once the future has its outcome."""
         try:
-            self.call = None
+            self.context, self.function, self.args = None, None, ()
             if self.awaited:
                 self._stop_listening(self.awaited)
             future._notify()
@@ -116,28 +133,18 @@ class Job:
         for future in futures:
             future._callbacks.pop(self, None)
 
-    def _argument_settled(self, argument: StatusFuture[Any]) -> None:
-        if (failure := argument._failure()) is not None:
-            self.settle(failure)
-        elif next(self.countdown) == 0:
-            self.awaited = ()
-            self.pool.queue.put(self, depth=self.depth, priority=self.priority)
-
     def _adopt(self, part: StatusFuture[Any]) -> None:
         self.settle(part._outcomes[0][0])
 
 
 def _call(context: Context, function: Callable[..., object], args: tuple[object, ...]) -> Outcome:
     try:
+        values = []
         for argument in args:
-            if type(argument) is StatusFuture:
-                values = [each.result() if type(each) is StatusFuture else each for each in args]
-                for each, value in zip(args, values, strict=True):
-                    if value is not each and type(value) is Error:  # fetching it failed
-                        return Failure(value)
-                args = tuple(values)
-                break
-        return _outcome(context.run(function, *args))
+            if type(argument) is StatusFuture and type(argument := argument.result()) is Error:
+                return Failure(argument)  # its value lives elsewhere, and fetching it failed
+            values.append(argument)
+        return _outcome(context.run(function, *values))
     except BaseException as exception:
         return Failure.raised(exception)
 

@@ -31,7 +31,7 @@ class ReadyQueue(Generic[T]):
         self._numbers = itertools.count()
         self._tokens: SimpleQueue[None] = SimpleQueue()  # a semaphore that a finalizer may use
 
-    def put(self, task: T | Marker, *, depth: int = 0, priority: float = 0) -> None:
+    def put(self, task: T | Marker, depth: int = 0, priority: float = 0) -> None:
         """Add a task or a marker."""
         rank = task.value if type(task) is Marker else _TASK_RANK
         entry = (rank, -depth, -priority, next(self._numbers), task)

@@ -93,7 +93,7 @@ class Scheduler:
                 raise ValueError("priority must be a number, not NaN")
             priority = float(priority)
         pool = self._pool
-        parent = self._own_job()
+        parent = None if this_thread.worker is None else self._own_job()
         job = Job(pool, function, args, launch_id, priority, parent.depth + 1 if parent else 0)
         future: StatusFuture[Any] = StatusFuture()
         if launch_id is not None:
@@ -106,7 +106,7 @@ class Scheduler:
             if pool.closing and (pool.aborted or parent not in pool.jobs or parent in pool.closers):
                 pool.fail([job], failed_precondition_error("the scheduler is closed"))
             else:
-                job.start(args)
+                job.start()
         except BaseException:  # Ctrl-C must not leave a job that `close` would wait for
             pool.fail([job], cancelled_error("submit was interrupted"))
             raise

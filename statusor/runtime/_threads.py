@@ -31,6 +31,12 @@ class Waiter:
         self._lock.acquire(timeout=-1 if timeout is None else min(timeout, threading.TIMEOUT_MAX))
 
 
+class Dependent:
+    """A callback that, for a success, runs no other code and so needs no queue."""
+
+    __slots__ = ()
+
+
 class Blocker(Protocol):
     def block(self, future: Any, waiter: Waiter, timeout: float | None) -> Error | None:
         """Wait on `waiter`, or return why this thread cannot."""
