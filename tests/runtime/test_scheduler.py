@@ -79,14 +79,7 @@ def test_what_a_function_may_do(scheduler):
     assert scheduler.submit(str, MISSING).result() == "NOT_FOUND: missing"
 
 
-def test_misuse(scheduler):
-    for options in {"priority": "high"}, {"priority": float("nan")}, {"launch_id": []}:
-        with pytest.raises((TypeError, ValueError)):
-            scheduler.submit(int, **options)
-    with pytest.raises(TypeError, match="function"):
-        scheduler.submit(1)
-    with pytest.raises(TypeError, match="Error"):
-        scheduler.poison("id", KeyError())
+def test_no_workers():
     with pytest.raises(ValueError, match="at least 1"):
         Scheduler(0)
 

@@ -1,0 +1,110 @@
+"""How a call gets to a worker, and how its error gets back."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import cloudpickle  # type: ignore[import-untyped]
+import distributed
+from dask.sizeof import sizeof
+
+from statusor import Code, Error, catches, collect, from_exception, invalid_argument_error, is_error
+from statusor.runtime import StatusFuture
+
+
+class TaskFailed(Exception):
+    """Carries an error. To Dask the task has failed, so it skips the dependents.
+
+    Dask rewrites an exception whose text is long or that will not pickle. This one is neither.
+    """
+
+    def __str__(self) -> str:
+        return str(self.args[0])[:1000]
+
+
+class Held:
+    """A task's value. If it cannot travel, an error arrives: Dask would retry for ever."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        buffers: list[pickle.PickleBuffer] = []  # arrays stay out of band, and are not copied
+        try:
+            return _arrive, (cloudpickle.dumps(self.value, 5, buffers.append), buffers)
+        except Exception as exception:
+            return Held, (_unpicklable(exception, "pickling a task's value"),)
+
+
+def _arrive(data: bytes, buffers: list[Any]) -> Held:
+    try:
+        return Held(pickle.loads(data, buffers=buffers))
+    except Exception as exception:
+        return Held(_unpicklable(exception, "unpickling a task's value"))
+
+
+def _unpicklable(exception: Exception, context: str) -> Error:
+    code = None if isinstance(exception, MemoryError) else Code.INVALID_ARGUMENT
+    return from_exception(exception, code).with_context(context)
+
+
+# Dask places and spills values by their size.
+sizeof.register(Held, lambda held: sizeof(held.value))  # type: ignore[no-untyped-call]
+
+
+class _Input(NamedTuple):
+    """Stands for the value of another task."""
+
+    position: int
+
+
+@catches(Exception, code=Code.INVALID_ARGUMENT)
+def pack(function: Callable[..., object], args: Sequence[object]) -> tuple[object, ...]:
+    """Return the arguments of `run`.
+
+    Pickled here, so that a failure is known at once and Dask takes no argument for a task or a key.
+    """
+    inputs: list[object] = []
+    values = list(args)
+    for index, argument in enumerate(args):
+        if isinstance(argument, distributed.Future):
+            values[index] = _Input(len(inputs))
+            inputs.append(argument)
+    return cloudpickle.dumps((function, values)), *inputs
+
+
+def run(call: bytes, *inputs: object) -> Held:
+    values = collect(each.value if type(each) is Held else each for each in inputs)
+    result = values if is_error(values) else _outcome(call, values)
+    if is_error(result):
+        raise TaskFailed(result)
+    return Held(result)
+
+
+def _outcome(call: bytes, inputs: Sequence[object]) -> object:
+    try:
+        function, args = pickle.loads(call)
+    except Exception as exception:
+        return _unpicklable(exception, "unpickling the call")
+    try:
+        result = function(*[inputs[a.position] if type(a) is _Input else a for a in args])
+    except BaseException as exception:  # SystemExit would take the worker down
+        return from_exception(exception)
+    if inspect.iscoroutine(result):
+        result.close()
+    elif not isinstance(result, StatusFuture | distributed.Future):
+        return result
+    return invalid_argument_error(f"a Dask task cannot return a {type(result).__name__}")
+
+
+def error_in(exception: BaseException) -> Error:
+    """Return the error for an exception that Dask reports."""
+    if isinstance(exception, TaskFailed):
+        error: Error = exception.args[0]
+        return error
+    if isinstance(exception, distributed.KilledWorker):
+        return from_exception(exception, Code.ABORTED)
+    if getattr(exception, "reason", None) == "scheduler-connection-lost":
+        return from_exception(exception, Code.UNAVAILABLE)
+    return from_exception(exception)
