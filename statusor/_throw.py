@@ -84,10 +84,9 @@ def _throw(error: Error, raises: Raises | None) -> NoReturn:
         finally:
             del exception
     _set_note(exception, error if error.message != cause.message else None)
-    # `thrown_error` reads `error` from this frame, and puts the exception back.
-    cause = replace(cause, exception=None)
-    error = _with_cause(error, cause)
-    reraised = True  # noqa: F841
+    # `thrown_error` reads this from the frame, and puts the exception back.
+    _without_exception = _with_cause(error, cause := replace(cause, exception=None))
+    del error
     try:
         raise exception.with_traceback(cause.traceback)
     finally:
@@ -108,10 +107,9 @@ def thrown_error(exception: BaseException) -> Error | None:
     if traceback is None:
         return None
     variables = traceback.tb_frame.f_locals
-    error: Error | None = variables.get("error")
-    if error is not None and "reraised" in variables:
+    if (error := variables.get("_without_exception")) is not None:
         return _with_cause(error, replace(variables["cause"], exception=exception))
-    return error
+    return variables.get("error")
 
 
 def _with_cause(error: Error, cause: Cause) -> Error:

@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import importlib.util
+import re
 import subprocess
 import sys
 import textwrap
@@ -64,3 +65,18 @@ class Gate:
 
     def open(self):
         self._opened.set()
+
+
+def expected_errors(paths):
+    """Read the `# error: code` comments of some files."""
+    return sorted(
+        (path.name, number, match[1])
+        for path in paths
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if (match := re.search(r"# error: ([\w-]+)$", line))
+    )
+
+
+def reported_errors(output):
+    found = re.findall(r"^(\S+):(\d+): error: .*\[([\w-]+)\]$", output, re.MULTILINE)
+    return sorted((Path(name).name, int(line), code) for name, line, code in found)

@@ -3,7 +3,7 @@
 import inspect
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import cloudpickle  # type: ignore[import-untyped]
 import distributed
@@ -29,10 +29,12 @@ class Held:
     def __init__(self, value: object) -> None:
         self.value = value
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        buffers: list[pickle.PickleBuffer] = []  # arrays stay out of band, and are not copied
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        buffers: list[pickle.PickleBuffer] = []
+        # Where Dask's protocol allows it, arrays stay out of band and are not copied.
+        out_of_band = buffers.append if int(protocol) >= 5 else None
         try:
-            return _arrive, (cloudpickle.dumps(self.value, 5, buffers.append), buffers)
+            return _arrive, (cloudpickle.dumps(self.value, 5, out_of_band), buffers)
         except Exception as exception:
             return Held, (_unpicklable(exception, "pickling a task's value"),)
 

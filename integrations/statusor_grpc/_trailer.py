@@ -45,7 +45,8 @@ def fitted(proto: status_pb2.Status, others: Iterable[tuple[str, Any]]) -> statu
 def _size(proto: status_pb2.Status) -> int:
     """The message travels percent-encoded, and again inside the base64 of the whole."""
     message = proto.message.encode()
-    return len(message) + 2 * len(message.translate(None, _UNESCAPED)) + proto.ByteSize() * 4 // 3
+    whole: int = proto.ByteSize()
+    return len(message) + 2 * len(message.translate(None, _UNESCAPED)) + whole * 4 // 3
 
 
 def _fill_message(proto: status_pb2.Status, message: str, budget: int) -> None:
