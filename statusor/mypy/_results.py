@@ -86,6 +86,8 @@ class _Flow:
         return not (waits and any(map(self._is_kept, self.call.args)))
 
     def _is_kept(self, argument: Expression) -> bool:
+        if "statusor." not in str(self.type_of(argument)):  # a timeout, say
+            return False
         if isinstance(argument, NameExpr) and argument.kind == nodes.LDEF:
             mentions = self.syntax.mentions(argument.node)
             return any(self.syntax.is_after(mention, self.call) for mention in mentions)

@@ -64,6 +64,7 @@ class Syntax:
         self.statements = module.defs
         self.nodes: list[Node] = []
         self._parents: dict[Node, Node] = {}
+        self._scopes: dict[Node, Node] = {}
         self._starts: dict[Node, int] = {}
         self._ends: dict[Node, int] = {}
         self._mentions: dict[object, list[NameExpr]] = defaultdict(list)
@@ -111,7 +112,9 @@ class Syntax:
             node = parent
 
     def scope(self, node: Node) -> Node:
-        return [*self.outwards(node)][-1][1]
+        if node not in self._scopes:
+            self._scopes[node] = [*self.outwards(node)][-1][1]
+        return self._scopes[node]
 
     def within(self, node: Node) -> list[Node]:
         return self.nodes[self._starts[node] : self._ends[node]]

@@ -42,11 +42,12 @@ def bare(store: Store, callback: Callable[[], Status], flag: bool, anything: Any
     read(1)  # type: ignore[unused-status]
 
 
-async def awaited(scheduler: Scheduler, pool: Executor) -> None:
+async def awaited(scheduler: Scheduler, pool: Executor, limit: float) -> None:
     await fetch()  # error: unused-status
     await asyncio.gather(fetch(), fetch())  # error: unused-status
     await asyncio.gather(*[fetch() for _ in "ab"])  # error: unused-status
-    await asyncio.wait_for(fetch(), 1)  # error: unused-status
+    await asyncio.wait_for(fetch(), limit)  # error: unused-status
+    print(limit)
     asyncio.create_task(fetch())  # error: unused-status
     pool.submit(save)  # error: unused-status
     async with asyncio.TaskGroup() as group:
