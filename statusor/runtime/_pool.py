@@ -10,7 +10,6 @@ import atexit
 import os
 import threading
 from collections.abc import Hashable, Iterable
-from queue import SimpleQueue
 from typing import Any
 
 from .. import Error, cancelled_error, resource_exhausted_error
@@ -18,7 +17,7 @@ from ._future import StatusFuture
 from ._job import Job
 from ._outcome import Failure
 from ._queue import Marker, ReadyQueue
-from ._threads import Waiter, run_callbacks, run_queued_callbacks, this_thread
+from ._threads import Waiter, run_callbacks, run_queued_callbacks, this_thread, wait_interruptibly
 
 _ABORTED = "the scheduler was shut down"
 
@@ -34,7 +33,7 @@ class Pool:
         self.aborted = False
         self._launches: dict[Hashable, dict[Job, None]] = {}
         self._launches_lock = threading.RLock()
-        self._changes: SimpleQueue[None] = SimpleQueue()
+        self._changed = Waiter()
         self._drain_lock = threading.Lock()
 
     def add_launch(self, job: Job) -> None:
@@ -80,8 +79,7 @@ class Pool:
         """Tell `drain` that a job has ended or begun to wait."""
         if self.aborted and parked is not None and not parked.running:
             self.fail([parked], cancelled_error(_ABORTED))
-        if self._changes.empty():
-            self._changes.put(None)
+        self._changed()
 
     def drain(self) -> None:
         """Wait until no job is left, cancelling those that nothing here can bring to an end."""
@@ -91,12 +89,12 @@ class Pool:
                 # Follow the jobs that can go on, so as not to look at all of them at each change.
                 for job in self.jobs.copy():
                     while job in self.jobs and not (job.awaited or job.blocked_on or self.aborted):
-                        self._changes.get()
+                        self._changed.wait(None)
                 error = cancelled_error("the scheduler closed while this waited for other work")
                 if self.fail(self._stranded(), error):
                     run_queued_callbacks()
                 elif self.jobs and not self.aborted:
-                    self._changes.get()
+                    self._changed.wait(None)
 
     def _stranded(self) -> list[Job]:
         """Return the jobs that await an outside future, if no job at all can go on."""
@@ -131,7 +129,8 @@ class Pool:
         while workers := [worker for worker in _workers() if worker.pool is self]:
             for worker in workers:
                 if worker.is_alive():
-                    worker.finished.wait()  # after Ctrl-C in `join`, 3.11 takes it for ended
+                    # After Ctrl-C in `join` itself, 3.11 takes the thread for ended.
+                    wait_interruptibly(worker.finished.wait)
                     worker.join()
 
 

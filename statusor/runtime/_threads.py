@@ -3,15 +3,19 @@
 import _thread
 import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from .. import Error
 from ._outcome import logger
 
 Call: TypeAlias = tuple[Callable[[Any], object], Any]
+
+_SIGNAL_CHECK_SECONDS = 0.1
 
 
 class Waiter:
@@ -28,7 +32,20 @@ class Waiter:
             self._lock.release()
 
     def wait(self, timeout: float | None) -> None:
-        self._lock.acquire(timeout=-1 if timeout is None else min(timeout, threading.TIMEOUT_MAX))
+        wait_interruptibly(partial(self._lock.acquire, True), timeout)
+
+
+def wait_interruptibly(wait: Callable[[float], bool], timeout: float | None = None) -> None:
+    """Call `wait(seconds)` until it succeeds or the time is up.
+
+    The main thread waits in slices: Python misses a Ctrl-C that lands just as a wait begins.
+    """
+    is_main = threading.get_ident() == threading.main_thread().ident
+    longest = _SIGNAL_CHECK_SECONDS if is_main else threading.TIMEOUT_MAX
+    left = math.inf if timeout is None else timeout
+    deadline = time.monotonic() + left
+    while left > 0 and not wait(min(left, longest)):
+        left = deadline - time.monotonic()
 
 
 class Dependent:

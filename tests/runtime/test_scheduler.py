@@ -236,7 +236,9 @@ def test_exit_waits_for_running_work_and_reports_the_rest():
 
 
 @pytest.mark.parametrize("wait", ["future.result()", "scheduler.close()"])
-def test_ctrl_c(wait):
+@pytest.mark.parametrize("thread", ["main_thread", "current_thread"])
+def test_ctrl_c(wait, thread):
+    # A signal that lands on another thread, or just before the wait, does not wake the main one.
     script = f"""
         import signal, threading
         from statusor.runtime import Promise, Scheduler
@@ -244,7 +246,7 @@ def test_ctrl_c(wait):
         never, submitted = Promise(), Promise()
         def interrupt():
             submitted.future.result()
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.pthread_kill(threading.{thread}().ident, signal.SIGINT)
             return never.future.result()
         try:
             with Scheduler(1) as scheduler:
