@@ -1,4 +1,5 @@
 import copy
+import copyreg
 import json
 import pickle
 import threading
@@ -233,7 +234,9 @@ class ChangesWhenLoaded(Exception):
 @pytest.mark.parametrize(
     "cause", [TwoArguments(1, 2), ValueError(threading.Lock()), ChangesWhenLoaded("x")]
 )
-def test_a_cause_that_cannot_travel_arrives_as_text(cause):
+def test_a_cause_that_cannot_travel_arrives_as_text(cause, monkeypatch):
+    # Importing Dask, as other tests do, teaches pickle to rebuild any exception.
+    monkeypatch.delitem(copyreg.dispatch_table, type(cause), raising=False)
     error = from_exception(cause)
     twin = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(error))))
     assert (twin, twin.cause) == (error, None)

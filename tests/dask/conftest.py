@@ -1,5 +1,6 @@
 import contextlib
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -15,7 +16,7 @@ def local_client(workers=2):
         yield client
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client():
     with local_client() as client:
         yield client
@@ -24,5 +25,6 @@ def client():
 @pytest.fixture
 def own_client():
     """For tests that break their cluster."""
-    with local_client(1) as client:
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "5s"})
+    with impatient, local_client(1) as client:
         yield client

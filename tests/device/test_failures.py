@@ -142,10 +142,12 @@ print(int(to_tensor(a.sum())))
 
 def slow_jax(callback):
     def compute(x):
-        x = x @ x  # large enough to be dispatched to another thread
         return jax.pure_callback(callback, jax.ShapeDtypeStruct((), "float32"), x[0, 0])
 
-    return jax.jit(compute)(jnp.ones((2000, 2000)) @ jnp.ones((2000, 2000)))
+    # JAX runs a callback on this thread unless its input is pending. So compile it beforehand.
+    x = jnp.eye(2000)
+    compiled = jax.jit(compute).lower(x).compile()
+    return compiled(x @ x @ x @ x @ x)
 
 
 def test_another_xla_status_keeps_its_code():
