@@ -9,9 +9,7 @@ from typing import Any, TypeVar, final
 
 import distributed
 
-from statusor import (
-    Error,
-)
+from statusor import Error
 from statusor.runtime import Promise, StatusFuture
 
 from ._link import Link

@@ -3,11 +3,17 @@
 import inspect
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-untyped]
 import distributed
 from dask.sizeof import sizeof
+from distributed.protocol.serialize import (
+    dask_deserialize,
+    dask_serialize,
+    pickle_dumps,
+    pickle_loads,
+)
 
 from statusor import Code, Error, catches, collect, from_exception, invalid_argument_error, is_error
 from statusor.runtime import StatusFuture
@@ -29,19 +35,18 @@ class Held:
     def __init__(self, value: object) -> None:
         self.value = value
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        buffers: list[pickle.PickleBuffer] = []
-        # Where Dask's protocol allows it, arrays stay out of band and are not copied.
-        out_of_band = buffers.append if int(protocol) >= 5 else None
-        try:
-            return _arrive, (cloudpickle.dumps(self.value, 5, out_of_band), buffers)
-        except Exception as exception:
-            return Held, (_unpicklable(exception, "pickling a task's value"),)
 
-
-def _arrive(data: bytes, buffers: list[Any]) -> Held:
+def _depart(held: Held) -> object:
+    # Without the connection's options: Dask's scheduler asks for a protocol that copies arrays.
     try:
-        return Held(pickle.loads(data, buffers=buffers))
+        return pickle_dumps(held.value)
+    except Exception as exception:
+        return pickle_dumps(_unpicklable(exception, "pickling a task's value"))
+
+
+def _arrive(header: dict[str, Any], frames: list[Any]) -> Held:
+    try:
+        return Held(pickle_loads(header, frames))
     except Exception as exception:
         return Held(_unpicklable(exception, "unpickling a task's value"))
 
@@ -51,8 +56,10 @@ def _unpicklable(exception: Exception, context: str) -> Error:
     return from_exception(exception, code).with_context(context)
 
 
+dask_serialize.register(Held, _depart)
+dask_deserialize.register(Held, _arrive)
 # Dask places and spills values by their size.
-sizeof.register(Held, lambda held: sizeof(held.value))  # type: ignore[no-untyped-call]
+sizeof.register(Held, lambda held: sizeof(held.value))
 
 
 class _Input(NamedTuple):

@@ -23,9 +23,8 @@ class JaxClient:
     ) -> Iterator[StatusOr[Array]]:
         if jax.default_backend() != "cpu":
             for array in handles:
-                with suppress(
-                    Exception
-                ):  # only a head start: `_copy` meets the failure in its turn
+                # Only a head start: `_copy` meets any failure in its turn.
+                with suppress(Exception):
                     array.copy_to_host_async()
         return (_copy(array, deadline) for array in handles)
 

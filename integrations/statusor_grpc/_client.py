@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import grpc
 from google.protobuf.message import DecodeError
 from google.rpc import status_pb2
 
-import grpc
 from statusor import Code, Error, StatusOr, from_exception, is_error, propagates, return_error
 
 from ._proto import from_proto

@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any, final
 
 import grpc
+
 from statusor import Code, Error, StatusError, catches, is_error
 
 from ._proto import to_proto

@@ -5,9 +5,9 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import pytest
 
-import grpc
 from statusor_grpc import AsyncStatusInterceptor, StatusInterceptor
 
 NO_PROXY = [("grpc.enable_http_proxy", 0)]

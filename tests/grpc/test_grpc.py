@@ -2,6 +2,7 @@ import asyncio
 import json
 import socket
 
+import grpc
 import pytest
 from google.protobuf import any_pb2
 from google.rpc import error_details_pb2, status_pb2
@@ -9,7 +10,6 @@ from grpc_status import rpc_status
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import grpc
 from statusor import (
     OK,
     Code,
