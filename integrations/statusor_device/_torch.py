@@ -196,8 +196,9 @@ def tie_key(tensor: torch.Tensor) -> Hashable:
     """Return a key that is equal for tied weights, which a state dict holds as separate objects."""
     try:
         if type(tensor) in _PLAIN and (address := tensor.data_ptr()):
-            view = (tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
-            return address, tensor.device, view
+            # Flat, since the garbage collector stops visiting a tuple of plain values.
+            layout = (*tensor.shape, *tensor.stride(), tensor.is_conj(), tensor.is_neg())
+            return address, tensor.device, tensor.dtype, *layout
     except RuntimeError:  # it has no plain storage
         pass
     return id(tensor)

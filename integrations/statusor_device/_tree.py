@@ -21,7 +21,9 @@ T = TypeVar("T")
 _Build: TypeAlias = Callable[[Sequence[Any]], Any]
 # Key paths are spelled out only for an error.
 _Path: TypeAlias = Callable[[], str]
-_Place: TypeAlias = tuple[_Path, optree.PyTreeSpec, int]
+# A flattened part of the tree. A leaf's place is that part's number and a position in it.
+_Part: TypeAlias = tuple[_Path, optree.PyTreeSpec]
+_Place: TypeAlias = tuple[int, int]
 
 
 @propagates
@@ -47,21 +49,24 @@ def _attempt(step: Callable[..., T], *args: object) -> StatusOr[T]:
 
 class _Finder:
     def __init__(self) -> None:
+        self._parts: list[_Part] = []
         self._places: list[_Place] = []
         self._indices: dict[Hashable, int] = {}
         self._tie_keys: dict[type, Callable[[Any], Hashable] | None] = {}
         self.batch = Batch()
-        self.batch.name = partial(_name, self._places)
+        self.batch.name = partial(_name, self._parts, self._places)
 
     def find(self, tree: Any, path: _Path) -> _Build:
         """Add the handles in `tree` to the batch."""
         leaves, spec = optree.tree_flatten(tree, _has_attributes)
+        part = len(self._parts)
+        self._parts.append((path, spec))
         handles: dict[int, int] = {}
         nodes: dict[int, _Build] = {}
         for position, leaf in enumerate(leaves):
             if type(leaf) not in self._tie_keys:
                 self._tie_keys[type(leaf)] = _tie_key_for(leaf)
-            place = (path, spec, position)
+            place = (part, position)
             if (tie_key := self._tie_keys[type(leaf)]) is not None:
                 handles[position] = self._add(leaf, tie_key(leaf), place)
             elif (node := self._open(leaf, place)) is not None:
@@ -85,7 +90,7 @@ class _Finder:
 
     def _open(self, node: Any, place: _Place) -> _Build | None:
         """Look inside the containers that optree takes for leaves."""
-        jax, path = sys.modules.get("jax"), partial(_path, *place)
+        jax, path = sys.modules.get("jax"), partial(_path, *self._parts[place[0]], place[1])
         if jax and isinstance(node, jax.Array):
             # A typed random key stays one. Its data goes in the batch, to find a failure safely.
             data = jax.random.key_data(node)
@@ -133,8 +138,9 @@ def _refilled(container: Any, build_items: _Build, arrays: Sequence[Any]) -> Any
     return result
 
 
-def _name(places: list[_Place], index: int) -> str:
-    return _path(*places[index])
+def _name(parts: list[_Part], places: list[_Place], index: int) -> str:
+    part, position = places[index]
+    return _path(*parts[part], position)
 
 
 def _path(parent: _Path, spec: optree.PyTreeSpec, position: int) -> str:
