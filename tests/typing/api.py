@@ -4,6 +4,9 @@ import json
 from collections.abc import AsyncGenerator, Generator, Iterator
 from typing import Any, TextIO, assert_type
 
+import torch
+from numpy.typing import NDArray
+
 from statusor import (
     OK,
     Code,
@@ -11,6 +14,7 @@ from statusor import (
     OkStatus,
     Status,
     StatusOr,
+    aio,
     assign_or_return,
     catches,
     collect,
@@ -26,7 +30,10 @@ from statusor import (
     value_or,
     value_or_throw,
 )
+from statusor.runtime import Promise, Scheduler, StatusFuture, SupportsSubmit, TaskGraph
 from statusor.testing import assert_error, assert_ok
+from statusor_dask import DaskScheduler
+from statusor_device import Buffer, HostDevice, data_to_tensors, to_tensor, to_tensors
 
 
 def find(name: str) -> StatusOr[int]:
@@ -233,3 +240,29 @@ async def narrowed() -> None:
     assert_type(await must_echo_later(1), int)
     assert_type(await must_flush_later(1), None)
     assert_type(must_repeat(1), Generator[dict[str, Any]])
+
+
+def finished() -> StatusFuture[int]:
+    return Promise[int]().future
+
+
+async def concurrency(threads: Scheduler, cluster: DaskScheduler) -> list[SupportsSubmit]:
+    assert_type(await aio.gather(size_later("a"), size_later("b")), list[int] | Error)
+    assert_type(threads.submit(find, "a"), StatusFuture[int])
+    assert_type(threads.submit(finished), StatusFuture[int])
+    assert_type(cluster.submit(find, "a").result(), int | Error)
+    assert_type(await finished(), int | Error)
+    assert_type(TaskGraph().run(threads), Status)
+    Promise[int]().set("one")  # refused
+    threads.poison("step", OK)  # refused
+    return [threads, cluster]
+
+
+def devices(device: HostDevice, handles: list[torch.Tensor]) -> None:
+    assert_type(device.put(1), Buffer | Error)
+    assert_type(data_to_tensors(handles), list[NDArray[Any]] | Error)
+    assert_type(data_to_tensors(handles, to="torch"), list[torch.Tensor] | Error)
+    assert_type(to_tensors(handles, ["int32"]), list[NDArray[Any]])
+    assert_type(to_tensor(handles[0], to="torch"), torch.Tensor)
+    device.execute(sum, device.put(1))  # refused
+    to_tensors(handles, to="jax")  # refused
