@@ -18,7 +18,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 docs: .venv/installed
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 bench: .venv/peers
 	$(BIN)/python -m benchmarks $(SUITES)

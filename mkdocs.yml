@@ -1,6 +1,5 @@
 site_name: statusor
 theme:
-  name: material
   font: false
   features: [content.code.copy]
 markdown_extensions:
@@ -23,7 +22,9 @@ plugins:
             heading_level: 2
             members_order: __all__
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false

@@ -95,6 +95,8 @@ STYLES = {
 if find_spec("pyochain"):
     STYLES["pyochain, by hand"] = by_hand(PYOCHAIN, "r.is_err()", "r.unwrap_err()")
     STYLES["pyochain.map"] = mapped(PYOCHAIN, "map_err")
+# The styles that can leave from the middle of an expression.
+NESTED = ["statusor, nested", "result.do", "returns.do", "typani.propagate"]
 
 
 def source_of(style, depth, is_async=False, context=False):
@@ -144,4 +146,6 @@ def main():
     for depth, is_async, context in itertools.product([10, 1, 100], [False, True], [False, True]):
         for outcome, times in measure(depth, is_async, context).items():
             kind = "async" if is_async else "sync"
-            report(f"depth {depth}, {kind}, {outcome}s{', with context' * context}", times)
+            title = f"depth {depth}, {kind}, {outcome}s{', with context' * context}"
+            report(title, times)
+            report(f"{title}, nested", {name: times[name] for name in NESTED}, "statusor, nested")

@@ -79,11 +79,10 @@ def one(size, device):
     }
     contestants = {name: partial(to_tensor, handle) for name, handle in handles.items()}
     rounds = 25 if size < 1 << 24 else 7
-    report(
-        f"one array of {size:,} bytes",
-        race(contestants | {"np.copy": array.copy}, rounds=rounds),
-        "np.copy",
-    )
+    times = race(contestants | {"np.copy": array.copy}, rounds=rounds)
+    for name in handles:
+        pair = {"statusor": times[name], "np.copy": times["np.copy"]}
+        report(f"one {name} array of {size:,} bytes", pair)
     contestants = {
         "statusor": partial(to_tensor, handles["torch"], "int32"),
         "an unchecked astype": partial(array.astype, "int32"),

@@ -35,6 +35,7 @@ class Facts(NamedTuple):
 class Error:
     """A failure as an immutable value. It is returned, never raised.
 
+    Make one with `Error(code, message, payloads=...)`, or with a factory such as `not_found_error`.
     Errors are equal, and hash alike, when their code, message and payloads are equal.
     """
 

@@ -63,7 +63,7 @@ Status: TypeAlias = OkStatus | Error
 """`OK` or an error."""
 
 StatusOr: TypeAlias = T | Error
-"""A value or an error. The value is not boxed."""
+"""The union `T | Error`: a value, with no box around it, or an error."""
 
 
 def is_error(result: object, /) -> TypeIs[Error]:
