@@ -47,5 +47,6 @@ def main():
         ]:
             for size in sizes:
                 contestants = {name: partial(job, each) for name, each in schedulers.items()}
-                times = race(contestants, rounds=5, fresh=partial(when_idle, client, size))
+                rounds = 50 if size == 1 else 5
+                times = race(contestants, rounds=rounds, fresh=partial(when_idle, client, size))
                 report(f"{size:,} {title}", times)
