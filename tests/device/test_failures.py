@@ -231,6 +231,22 @@ def test_a_users_own_device():
     assert_error(get_client("tpu"), Code.NOT_FOUND, "torch")
 
 
+def test_every_device_starts_before_any_is_waited_for():
+    class Recorder:
+        def __init__(self, name):
+            self.handle_type = type(name, (), {})
+            assert register_client(name, self) is OK
+
+        def start_transfer(self, handles, deadline):
+            steps.append("start")
+            return (steps.append("wait") or np.zeros(1) for _ in handles)
+
+    steps = []
+    first, second = Recorder("first").handle_type, Recorder("second").handle_type
+    assert_ok(transfer_from_device([first(), second(), first()]))
+    assert steps == ["start", "start", "wait", "wait", "wait"]
+
+
 def test_numpy_refuses_an_error():
     with pytest.raises(TypeError, match=r"is_error.*NOT_FOUND"):
         np.asarray(not_found_error())
