@@ -1,8 +1,9 @@
 """Errors as typed values: `Status`, `StatusOr[T]` and an early return that costs nothing."""
 
-from ._catch import catches, from_exception
+from ._boundary._catch import catches, from_exception
+from ._boundary._throw import StatusError, throw_if_error, value_or_throw
+from ._boundary._throws import throws
 from ._code import Code
-from ._early_return import assign_or_return, return_error, return_if_error
 from ._error import Error
 from ._factories import (
     aborted_error,
@@ -22,8 +23,9 @@ from ._factories import (
     unimplemented_error,
     unknown_error,
 )
-from ._propagates import propagates
-from ._signal import PropagationError
+from ._propagation._early_return import assign_or_return, return_error, return_if_error
+from ._propagation._propagates import propagates
+from ._propagation._signal import PropagationError
 from ._status import (
     OK,
     OkStatus,
@@ -36,8 +38,6 @@ from ._status import (
     partition,
     value_or,
 )
-from ._throw import StatusError, throw_if_error, value_or_throw
-from ._throws import throws
 from ._trace import Frame
 
 __all__ = [

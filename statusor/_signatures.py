@@ -9,9 +9,9 @@ overloads of each protocol are there to catch it.
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Never, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
+from ._boundary._throw import Raises
 from ._error import Error
 from ._status import Status
-from ._throw import Raises
 
 P = ParamSpec("P")
 T = TypeVar("T")

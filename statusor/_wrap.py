@@ -8,8 +8,8 @@ from functools import partial, update_wrapper
 from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any, TypeAlias
 
+from ._boundary._throw import value_or_throw
 from ._error import Error
-from ._throw import value_or_throw
 
 __tracebackhide__ = True
 

@@ -6,13 +6,17 @@ from mypy.types import CallableType, Instance, get_proper_type
 from ._types import ERROR
 
 _EARLY_RETURNS = [
-    f"statusor._early_return.{name}"
+    f"statusor._propagation._early_return.{name}"
     for name in ("assign_or_return", "return_if_error", "return_error")
 ]
-PROPAGATES = "statusor._propagates.propagates"
-FROM_EXCEPTION = "statusor._catch.from_exception"
+PROPAGATES = "statusor._propagation._propagates.propagates"
+FROM_EXCEPTION = "statusor._boundary._catch.from_exception"
 TESTS = ("statusor._status.is_error", "builtins.isinstance")
-CHECKS = (*TESTS, "statusor._early_return.assign_or_return", "statusor._throw.value_or_throw")
+CHECKS = (
+    *TESTS,
+    "statusor._propagation._early_return.assign_or_return",
+    "statusor._boundary._throw.value_or_throw",
+)
 _WIDENS = "statusor._signatures.Widens"
 _CONTAINERS = ("builtins.", "typing.", "collections.", "queue.", "asyncio.queues.", "weakref.")
 

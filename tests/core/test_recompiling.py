@@ -17,7 +17,7 @@ import coverage
 import pytest
 
 from statusor import Code, assign_or_return, not_found_error, propagates
-from statusor._source import recompile
+from statusor._propagation._source import recompile
 from statusor.testing import assert_error
 from support import is_recompiled, load_module, output_of
 

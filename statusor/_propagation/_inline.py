@@ -16,12 +16,12 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
+from .._error import Error, allocate
+from .._status import OK
+from .._trace import Site
 from ._early_return import assign_or_return, hop, return_error, return_if_error
-from ._error import Error, allocate
 from ._signal import SIGNALS, EarlyReturn, recover_here
 from ._source import Definition, recompile
-from ._status import OK
-from ._trace import Site
 
 N = TypeVar("N", bound=ast.AST)
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn, TypeAlias, TypeVar, cast, overload
 
-from ._cause import Cause
-from ._code import Code
-from ._error import Error, format_details, rebuild, sites_of
-from ._status import Status, has_failed
+from .._cause import Cause
+from .._code import Code
+from .._error import Error, format_details, rebuild, sites_of
+from .._status import Status, has_failed
 
 __tracebackhide__ = True
 

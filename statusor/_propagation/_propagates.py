@@ -6,10 +6,10 @@ from functools import update_wrapper
 from types import FunctionType
 from typing import Any
 
+from .._signatures import widens
+from .._wrap import wrap
 from ._inline import inlined_code
 from ._signal import Propagate, is_recompiled
-from ._signatures import widens
-from ._wrap import wrap
 
 # Only a wrapper can tell that a generator is being closed.
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR

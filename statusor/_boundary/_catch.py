@@ -3,15 +3,15 @@
 import sys
 from functools import partial
 
-from ._cause import Cause, describe
-from ._code import Code, error_code
-from ._error import NO_PAYLOADS, Error, Facts, link
+from .._cause import Cause, describe
+from .._code import Code, error_code
+from .._error import NO_PAYLOADS, Error, Facts, link
+from .._propagation._signal import EarlyReturn
+from .._signatures import Widens, widens
+from .._trace import Site
+from .._wrap import Policy, wrap
 from ._exception_codes import code_for
-from ._signal import EarlyReturn
-from ._signatures import Widens, widens
 from ._throw import thrown_error
-from ._trace import Site
-from ._wrap import Policy, wrap
 
 _EXHAUSTED = Code.RESOURCE_EXHAUSTED  # looking up a member is slow in Python 3.11
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from sys import _getframe
 from typing import NoReturn, TypeAlias, TypeVar
 
-from ._code import Code
-from ._error import Error, link
+from .._code import Code
+from .._error import Error, link
+from .._status import Status, has_failed
+from .._trace import Site
 from ._signal import EarlyReturn, is_recompiled, leaving_frame, signal_for
-from ._status import Status, has_failed
-from ._trace import Site
 
 __tracebackhide__ = True
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from ._code import error_code
-from ._error import Error
-from ._signatures import narrows
-from ._status import OK
+from .._code import error_code
+from .._error import Error
+from .._signatures import narrows
+from .._status import OK
+from .._wrap import Policy, wrap
 from ._throw import Raises, value_or_throw
-from ._wrap import Policy, wrap
 
 __tracebackhide__ = True
 

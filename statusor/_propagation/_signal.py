@@ -4,8 +4,8 @@ import sys
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from ._error import Error
-from ._wrap import Policy, layers, policy_of
+from .._error import Error
+from .._wrap import Policy, layers, policy_of
 
 __tracebackhide__ = True
 

@@ -4,7 +4,7 @@ import errno
 import sys
 from functools import lru_cache
 
-from ._code import Code
+from .._code import Code
 
 _ERRNO_NAMES = {
     Code.CANCELLED: "ECANCELED",

@@ -1,0 +1,1 @@
+"""Exceptions in and out, and which code an exception means."""
