@@ -28,6 +28,26 @@ class Code(IntEnum):
     def _missing_(cls, value: object) -> "Code | None":
         return cls.UNKNOWN if isinstance(value, int) else None
 
+    def __str__(self) -> str:
+        return self.name
+
+    def __format__(self, spec: str) -> str:
+        """Give the name, unless `spec` asks for a number, as in `f"{code:02d}"`."""
+        try:
+            return format(self.name, spec)
+        except ValueError:
+            return format(self.value, spec)
+
+    @classmethod
+    def from_http_status(cls, status: int, /) -> "Code":
+        """Return the code that an HTTP status means: OK for 2xx, and UNKNOWN for 1xx and 3xx.
+
+        A 4xx with no code of its own is FAILED_PRECONDITION, and such a 5xx is INTERNAL.
+        """
+        if not isinstance(status, int) or isinstance(status, bool):
+            raise TypeError(f"an HTTP status must be an int, not {type(status).__name__}")
+        return _BY_HTTP_STATUS.get(status, _BY_HUNDREDS.get(status // 100, cls.UNKNOWN))
+
     @property
     def http_status(self) -> int:
         """The HTTP status that answers a request which ended with this code."""
@@ -53,6 +73,26 @@ _HTTP_STATUS = {
     Code.DATA_LOSS: 500,
     Code.UNAUTHENTICATED: 401,
 }
+_BY_HTTP_STATUS = {
+    400: Code.INVALID_ARGUMENT,
+    401: Code.UNAUTHENTICATED,
+    403: Code.PERMISSION_DENIED,
+    404: Code.NOT_FOUND,
+    405: Code.UNIMPLEMENTED,
+    408: Code.DEADLINE_EXCEEDED,
+    409: Code.ABORTED,
+    410: Code.NOT_FOUND,
+    416: Code.OUT_OF_RANGE,
+    422: Code.INVALID_ARGUMENT,
+    429: Code.RESOURCE_EXHAUSTED,
+    499: Code.CANCELLED,
+    501: Code.UNIMPLEMENTED,
+    502: Code.UNAVAILABLE,
+    503: Code.UNAVAILABLE,
+    504: Code.DEADLINE_EXCEEDED,
+    507: Code.RESOURCE_EXHAUSTED,
+}
+_BY_HUNDREDS = {2: Code.OK, 4: Code.FAILED_PRECONDITION, 5: Code.INTERNAL}
 
 
 def error_code(code: int) -> Code:
