@@ -1,7 +1,9 @@
 """Errors as typed values: `Status`, `StatusOr[T]` and an early return that costs nothing."""
 
 from ._boundary._catch import catches, from_exception
-from ._boundary._throw import StatusError, throw_if_error, value_or_throw
+from ._boundary._sees_errors import sees_errors
+from ._boundary._status_error import StatusError
+from ._boundary._throw import raised_error, throw_if_error, value_or_throw
 from ._boundary._throws import throws
 from ._code import Code
 from ._error import Error
@@ -23,6 +25,7 @@ from ._factories import (
     unimplemented_error,
     unknown_error,
 )
+from ._intercept import intercept
 from ._propagation._early_return import assign_or_return, return_error, return_if_error
 from ._propagation._propagates import propagates
 from ._propagation._signal import PropagationError
@@ -62,6 +65,7 @@ __all__ = [
     "first_error",
     "from_exception",
     "ignore_error",
+    "intercept",
     "internal_error",
     "invalid_argument_error",
     "is_error",
@@ -70,9 +74,11 @@ __all__ = [
     "partition",
     "permission_denied_error",
     "propagates",
+    "raised_error",
     "resource_exhausted_error",
     "return_error",
     "return_if_error",
+    "sees_errors",
     "throw_if_error",
     "throws",
     "unauthenticated_error",

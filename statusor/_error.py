@@ -5,30 +5,23 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from textwrap import indent
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias, final
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, TypeVar, final
 
-from . import _dicts
+from . import _details, _dicts
 from ._cause import Cause
 from ._code import Code, error_code
-from ._trace import Frame, Site, format_trace, frame_at
+from ._facts import BARE_FACTS, Facts, Foreign, checked_text, frozen_payloads
+from ._formatting import cause_lines, one_line, payload_lines, trace_lines
+from ._trace import Frame, Site, frame_at
 
-NO_PAYLOADS: Mapping[str, bytes] = MappingProxyType({})
-_PAYLOAD_BYTES_SHOWN = 64
+T = TypeVar("T")
 
 # A message, or (context, the text before it). The parts are joined only when they are read.
 Text: TypeAlias = "str | tuple[str, Text]"
 
-
-class Facts(NamedTuple):
-    """What an error shares with its propagated copies."""
-
-    code: Code
-    payloads: Mapping[str, bytes] = NO_PAYLOADS
-    cause: Cause | None = None
-    # Whether the boundary raises the cause itself.
-    reraises: bool = False
+# From another service, these say that it refused this program, and not this program's caller.
+CREDENTIAL_CODES = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
 
 
 @final
@@ -36,11 +29,12 @@ class Error:
     """A failure as an immutable value. It is returned, never raised.
 
     Make one with `Error(code, message, payloads=...)`, or with a factory such as `not_found_error`.
-    Errors are equal, and hash alike, when their code, message and payloads are equal.
+    The code `OK` is a ValueError, and an argument of the wrong type is a TypeError. Errors are
+    equal, and hash alike, when their code, message and payloads are equal.
     """
 
     # A propagated error links to the one before it, so a hop is one allocation and four stores.
-    # `_inline` writes the same four stores into recompiled functions.
+    # `link` does that. The paths that users time write it out, to save the call.
     __slots__ = ("_facts", "_previous", "_site", "_text")
     __match_args__ = ("code", "message")
     _facts: Facts
@@ -53,12 +47,31 @@ class Error:
     ) -> Error:
         facts = BARE_FACTS[error_code(code)]
         if payloads is not None:
-            facts = Facts(facts.code, _frozen_payloads(payloads))
+            facts = Facts(facts.code, frozen_payloads(payloads))
         caller = sys._getframe(1)
         return link(facts, checked_text(message, "message"), None, (caller.f_code, caller.f_lasti))
 
     def __init_subclass__(cls) -> NoReturn:
         raise TypeError("Error is final; tell errors apart by their code or a payload")
+
+    @staticmethod
+    def received(
+        code: Code,
+        message: str = "",
+        *,
+        payloads: Mapping[str, bytes] | None = None,
+        trace: object = None,
+        cause: object = None,
+    ) -> Error:
+        """Return an error that another service reported, all of which `redacted` withholds.
+
+        `trace` and `cause` take those fields of the sender's `to_dict(trace=True)`, and are a
+        ValueError if they are malformed. The other arguments are those of `Error`.
+        """
+        sent = {"code": error_code(code), "trace": trace, "cause": cause}
+        fields = _dicts.decode({k: v for k, v in sent.items() if v is not None}, _dicts.MAX_SIZE)
+        message, payloads = checked_text(message, "message"), frozen_payloads(payloads or {})
+        return _from_fields(fields._replace(message=message, payloads=payloads))
 
     @property
     def ok(self) -> Literal[False]:
@@ -72,13 +85,9 @@ class Error:
 
     @property
     def message(self) -> str:
-        """The text for people, with the outermost context first."""
+        """The text for people, with the outermost context first. Nothing in it is escaped."""
         text = self._text
-        contexts = []
-        while not isinstance(text, str):
-            context, text = text
-            contexts.append(context)
-        return ": ".join(filter(None, [*contexts, text])) if contexts else text
+        return text if isinstance(text, str) else joined(texts_of(self))
 
     @property
     def payloads(self) -> Mapping[str, bytes]:
@@ -88,7 +97,7 @@ class Error:
     @property
     def trace(self) -> tuple[Frame, ...]:
         """Where the error was made, then each place that propagated it."""
-        return tuple(map(frame_at, sites_of(self)))
+        return tuple(map(frame_at, sites_of(self)))[::-1]
 
     @property
     def cause(self) -> BaseException | None:
@@ -96,21 +105,49 @@ class Error:
         cause = self._facts.cause
         return None if cause is None else cause.exception
 
+    def detail(self, cls: type[T], /) -> T | None:
+        """Return the detail of class `cls`, or None if there is none or its bytes are junk.
+
+        A class that cannot be a detail is a TypeError.
+        """
+        return _details.decode(self._facts.payloads, cls)
+
     def with_context(self, text: str) -> Error:
         """Return a copy whose message is `text: old message`."""
-        joined = (checked_text(text, "context"), self._text)
-        return link(self._facts, joined, self._previous, self._site)
+        parts = (checked_text(text, "context"), self._text)
+        return link(self._facts, parts, self._previous, self._site)
+
+    def with_message(self, text: str) -> Error:
+        """Return a copy whose whole message is `text`, which counts as this program's own."""
+        facts = self._facts._replace(foreign=self._facts.foreign._replace(text=False))
+        return link(facts, checked_text(text, "message"), self._previous, self._site)
 
     def with_code(self, code: Code) -> Error:
-        """Return a copy with another code. The boundary no longer raises the cause itself."""
-        code = error_code(code)
-        if code is Code.RESOURCE_EXHAUSTED and self._facts.cause is not None:
-            self._facts.cause.release_frames()
-        return self._with(code=code, reraises=False)
+        """Return a copy with another code. The boundary no longer raises the cause itself.
+
+        For RESOURCE_EXHAUSTED, the copy has a copy of the cause that holds no variables.
+        """
+        code, cause = error_code(code), self._facts.cause
+        foreign = self._facts.foreign._replace(code=False)
+        error = self._with(code=code, foreign=foreign, reraises=False)
+        if code is Code.RESOURCE_EXHAUSTED and cause is not None and not cause.is_released:
+            return with_cause(error, cause.released(copying=True))
+        return error
+
+    def with_detail(self, detail: object, /) -> Error:
+        """Return a copy that has `detail` as a payload, in place of any other of its class.
+
+        It is a protobuf message, or a dataclass of JSON's types. Anything else is a TypeError.
+        """
+        return self.with_payload(*_details.encode(detail))
 
     def with_payload(self, key: str, data: bytes) -> Error:
         """Return a copy that has `data` under `key`."""
-        return self._with(payloads=_frozen_payloads({**self.payloads, key: data}))
+        payloads = MappingProxyType({**self.payloads, **frozen_payloads({key: data})})
+        foreign = self._facts.foreign
+        if key in foreign.payloads:
+            foreign = foreign._replace(payloads=foreign.payloads - {key})
+        return self._with(payloads=payloads, foreign=foreign)
 
     def without_payload(self, key: str) -> Error:
         """Return a copy that has nothing under `key`."""
@@ -120,24 +157,58 @@ class Error:
     def _with(self, **changes: Any) -> Error:
         return link(self._facts._replace(**changes), self._text, self._previous, self._site)
 
+    def redacted(self) -> Error:
+        """Return what a stranger may see: the code, and the text and payloads written here.
+
+        Text from an exception, all that came from another service, the trace and the cause are
+        left out. Another service's UNAUTHENTICATED or PERMISSION_DENIED becomes INTERNAL, unless
+        this program chose the code.
+        """
+        code, payloads, foreign = self._facts[:3]
+        if foreign.code and code in CREDENTIAL_CODES:
+            code = Code.INTERNAL
+        if foreign.payloads:
+            payloads = MappingProxyType({key: payloads[key] for key in self._own_keys()})
+        facts = Facts(code, payloads) if payloads else BARE_FACTS[code]
+        return link(facts, self._own_message(), None, None)
+
+    def _own_message(self) -> str:
+        return joined([*texts_of(self)][:-1]) if self._facts.foreign.text else self.message
+
+    def _own_keys(self) -> list[str]:
+        return [key for key in self.payloads if key not in self._facts.foreign.payloads]
+
+    def _own(self) -> _dicts.Own:
+        length = len(self._own_message())
+        return _dicts.Own(
+            code=not self._facts.foreign.code, message=length, payloads=self._own_keys()
+        )
+
     def format(self) -> str:
         """Return the whole error for a log: payloads, the trace with its source, and the cause."""
-        return "\n".join([str(self), *format_details(self)])
+        lines = [str(self), *payload_lines(self.payloads), *trace_lines(self.trace)]
+        if self._facts.cause is not None:
+            lines += cause_lines(self._facts.cause.format())
+        return "\n".join(lines)
 
     def to_dict(self, trace: bool = False) -> dict[str, Any]:
-        """Return JSON-safe data. `trace=True` adds the trace and the cause, which show paths."""
-        fields = _dicts.Fields(self.code, self.message, self.payloads)
+        """Return JSON-safe data to store. For a stranger, start from `redacted`.
+
+        `trace=True` adds the trace and the cause, which show paths.
+        """
+        fields = _dicts.Fields(self.code, self.message, self.payloads, self._own())
         if trace:
             cause = self._facts.cause
             fields = fields._replace(trace=self.trace, cause=cause.format() if cause else None)
         return _dicts.encode(fields)
 
     @staticmethod
-    def from_dict(data: Mapping[str, Any]) -> Error:
-        """Read what `to_dict` wrote. Malformed data is a ValueError that names the field."""
-        code, message, payloads, trace, cause_text = _dicts.decode(data)
-        cause = None if cause_text is None else Cause(None, text=cause_text)
-        return _restore(code, payloads, cause, False, message, trace or ())
+    def from_dict(data: Mapping[str, Any], *, max_size: int = _dicts.MAX_SIZE) -> Error:
+        """Read what `to_dict` wrote. Malformed data is a ValueError that names the field.
+
+        So is data of more than `max_size` characters, where each frame and payload adds 64.
+        """
+        return _from_fields(_dicts.decode(data, max_size))
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not Error:
@@ -151,16 +222,16 @@ class Error:
         return self.code, self.message, frozenset(self.payloads.items())
 
     def __str__(self) -> str:
-        message = self.message
-        return f"{self.code.name}: {message}" if message else self.code.name
+        return headline(self.code, self.message)
 
     def __repr__(self) -> str:
         payloads = f", payloads={dict(self.payloads)!r}" if self.payloads else ""
         return f"Error(Code.{self.code.name}, {self.message!r}{payloads})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        code, payloads, cause, reraises = self._facts
-        return _restore, (code, dict(payloads), cause, reraises, self.message, self.trace)
+        facts = self._facts
+        state = facts.code, dict(facts.payloads), facts.cause, facts.reraises
+        return _restore, (*state, self.message, self.trace, self._own())
 
     def __copy__(self) -> Error:
         return self
@@ -179,7 +250,6 @@ class Error:
 
 
 allocate: Callable[[], Error] = partial(object.__new__, Error)
-BARE_FACTS = {code: Facts(code) for code in Code}
 
 
 def link(facts: Facts, text: Text, previous: Error | None, site: Site | None) -> Error:
@@ -191,20 +261,47 @@ def link(facts: Facts, text: Text, previous: Error | None, site: Site | None) ->
     return error
 
 
-def sites_of(error: Error | None) -> list[Site]:
-    sites = []
+def sites_of(error: Error | None) -> Iterator[Site]:
+    """Yield the trace backwards, from the latest place to the origin."""
     while error is not None:
         if error._site is not None:
-            sites.append(error._site)
+            yield error._site
         error = error._previous
-    return sites[::-1]
 
 
-def rebuild(facts: Facts, text: Text, sites: Iterable[Site]) -> Error:
+def texts_of(error: Error) -> Iterator[str]:
+    """Yield each context, the outermost first, and last the innermost message."""
+    text = error._text
+    while not isinstance(text, str):
+        context, text = text
+        yield context
+    yield text
+
+
+def joined(texts: Iterable[str]) -> str:
+    return ": ".join(filter(None, texts))
+
+
+def headline(code: Code, message: str) -> str:
+    return f"{code.name}: {one_line(message)}" if message else code.name
+
+
+def with_cause(error: Error, cause: Cause) -> Error:
+    """Return `error` with another cause in every link, so that none keeps the old one alive."""
+    return _chain(error._facts._replace(cause=cause), error._text, [*sites_of(error)][::-1])
+
+
+def _chain(facts: Facts, text: Text, sites: Iterable[Site]) -> Error:
     error = None
     for site in sites:
         error = link(facts, text, error, site)
     return link(facts, text, None, None) if error is None else error
+
+
+def _from_fields(fields: _dicts.Fields) -> Error:
+    code, message, payloads, own, trace, cause_text = fields
+    cause = None if cause_text is None else Cause(None, text=cause_text, is_released=True)
+    return _restore(code, payloads, cause, False, message, trace or (), own)
 
 
 def _restore(
@@ -214,32 +311,14 @@ def _restore(
     reraises: bool,
     message: str,
     trace: Iterable[Frame],
+    own: _dicts.Own | None = None,
 ) -> Error:
-    return rebuild(Facts(code, MappingProxyType(payloads), cause, reraises), message, trace)
+    """Stored pickles name this function, so its place and parameters are fixed.
 
-
-def format_details(error: Error, *, cause: bool = True) -> Iterator[str]:
-    for key, data in error.payloads.items():
-        rest = f"... ({len(data)} bytes)" if len(data) > _PAYLOAD_BYTES_SHOWN else ""
-        yield f"Payload {key}: {data[:_PAYLOAD_BYTES_SHOWN]!r}{rest}"
-    yield from format_trace(error.trace)
-    if cause and error._facts.cause is not None:
-        yield "Caused by:"
-        yield indent(error._facts.cause.format(), "  ")
-
-
-def checked_text(text: object, name: str) -> str:
-    if not isinstance(text, str):
-        raise TypeError(f"{name} must be a str, not {type(text).__name__}")
-    return text
-
-
-def _frozen_payloads(payloads: Mapping[str, object]) -> Mapping[str, bytes]:
-    if not isinstance(payloads, Mapping):
-        raise TypeError(f"payloads must map str to bytes, not be a {type(payloads).__name__}")
-    frozen = {}
-    for key, data in payloads.items():
-        if not isinstance(data, bytes | bytearray | memoryview):
-            raise TypeError(f"payload {key!r} must be bytes, not {type(data).__name__}")
-        frozen[checked_text(key, "a payload key")] = bytes(data)
-    return MappingProxyType(frozen)
+    Without `own`, nothing says who wrote the error, so all of it counts as another service's.
+    """
+    own = own or _dicts.Own(code=False, message=0, payloads=[])
+    end = own["message"]
+    foreign = Foreign(not own["code"], end < len(message), frozenset(payloads) - {*own["payloads"]})
+    text: Text = (message[:end], message[end + len(": ") :]) if 0 < end < len(message) else message
+    return _chain(Facts(code, MappingProxyType(payloads), foreign, cause, reraises), text, trace)

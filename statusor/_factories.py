@@ -4,7 +4,8 @@ from sys import _getframe
 from typing import Protocol
 
 from ._code import Code
-from ._error import BARE_FACTS, Error, checked_text, link
+from ._error import Error, allocate
+from ._facts import BARE_FACTS, checked_text
 
 
 class _Factory(Protocol):
@@ -18,7 +19,12 @@ def _factory(code: Code) -> _Factory:
         if type(message) is not str:
             checked_text(message, "message")
         caller = _getframe(1)
-        return link(facts, message, None, (caller.f_code, caller.f_lasti))
+        error = allocate()  # `link`, written out: the call would add a third to the time
+        error._facts = facts
+        error._text = message
+        error._previous = None
+        error._site = (caller.f_code, caller.f_lasti)
+        return error
 
     make.__name__ = make.__qualname__ = f"{code.name.lower()}_error"
     make.__doc__ = f"Return an error with the code {code.name}."

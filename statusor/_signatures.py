@@ -6,10 +6,10 @@ overloads of each protocol are there to catch it.
 
 # mypy: disable-error-code="overload-overlap, overload-cannot-match"
 
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping
 from typing import Any, Never, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
-from ._boundary._throw import Raises
+from ._code import Code
 from ._error import Error
 from ._status import Status
 
@@ -18,6 +18,7 @@ T = TypeVar("T")
 S = TypeVar("S")
 R = TypeVar("R")
 _Coroutine: TypeAlias = Coroutine[Any, Any, T]
+Raises: TypeAlias = Mapping[Code, type[BaseException] | Callable[[Error], BaseException]]
 
 
 class Widens(Protocol):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Final, Literal, NoReturn, TypeAlias, TypeVar, 
 from typing_extensions import TypeIs
 
 from ._code import Code, error_code
-from ._error import NO_PAYLOADS, Error
+from ._error import Error
+from ._facts import NO_PAYLOADS
 
 T = TypeVar("T")
 D = TypeVar("D")

@@ -1,15 +1,19 @@
 """The places that an error has been, without the frames that ran there."""
 
-import linecache
-from collections.abc import Iterator, Sequence
-from types import CodeType
+import re
+from functools import lru_cache
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import NamedTuple, TypeAlias
 
-_FRAMES_SHOWN_AT_EACH_END = 20
+# A long trace is shown as this many frames from each of its ends.
+FRAMES_AT_EACH_END = 20
+
+# After a graph break, `torch.compile` runs the rest of a function under a name like this.
+RESUMED = re.compile(r"(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
 
 
 class Frame(NamedTuple):
-    """One place in an error's trace."""
+    """One place in an error's trace: a file, a line in it, and the function's name."""
 
     filename: str
     lineno: int
@@ -33,24 +37,43 @@ def frame_at(site: Site) -> Frame:
         return Frame(*site)
     code, offset = site
     line = next((line for start, end, line in code.co_lines() if start <= offset < end), None)
-    return Frame(code.co_filename, line or code.co_firstlineno, code.co_name)
+    resumed = RESUMED.match(code.co_name)
+    name = resumed[1] if resumed else code.co_name
+    return Frame(code.co_filename, line or code.co_firstlineno, name)
 
 
-def format_trace(frames: Sequence[Frame]) -> Iterator[str]:
-    if frames:
-        yield "Trace (origin first):"
-    shown = _FRAMES_SHOWN_AT_EACH_END
-    if len(frames) > 2 * shown + 1:
-        yield from _format_frames(frames[:shown])
-        yield f"  ... {len(frames) - 2 * shown} more frames ..."
-        frames = frames[-shown:]
-    yield from _format_frames(frames)
+def traceback_entry(site: Site, inner: TracebackType | None) -> TracebackType | None:
+    """Return `inner` with an entry for `site` in front. The entry holds no variables.
+
+    A decoded frame gets none, because whatever prints a traceback opens its files.
+    """
+    if type(site) is DecodedFrame:
+        return inner
+    # Code objects from different files can be equal, so the identity is part of the key.
+    frame, line = _stand_in(site, id(site[0]))
+    return TracebackType(inner, frame, -1, line)
 
 
-def _format_frames(frames: Sequence[Frame]) -> Iterator[str]:
-    for frame in frames:
-        yield f'  File "{frame.filename}", line {frame.lineno}, in {frame.function}'
-        if not isinstance(frame, DecodedFrame) and (
-            source := linecache.getline(frame.filename, frame.lineno).strip()
-        ):
-            yield f"    {source}"
+def without_variables(traceback: TracebackType | None) -> TracebackType | None:
+    """Return a traceback that names the same places, and keeps nothing alive."""
+    sites = []
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
+        sites.append((code.co_filename, traceback.tb_lineno or 0, code.co_name))
+        traceback = traceback.tb_next
+    for site in reversed(sites):
+        traceback = traceback_entry(site, traceback)
+    return traceback
+
+
+@lru_cache(maxsize=4096)
+def _stand_in(site: Site, identity: int) -> tuple[FrameType, int]:
+    """Make a frame for `site`. A generator has one before it starts, so no code needs to run."""
+    filename, line, name = frame_at(site)
+    code = _NOTHING.replace(
+        co_filename=filename, co_firstlineno=line, co_name=name, co_qualname=name
+    )
+    return FunctionType(code, {})().gi_frame, line
+
+
+_NOTHING = (lambda: (yield)).__code__

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Collection
 from typing import Any, TypeVar
 
 from ._error import Error
+from ._exceptions import add_note, copy_or_same
 from ._factories import cancelled_error, deadline_exceeded_error
 
 __all__ = ["gather"]
@@ -41,7 +42,9 @@ async def gather(
     for task in [*ended, *tasks.values()]:
         if not task.cancelled() and (exception := task.exception()) is not None:
             if error is not None:
-                exception.add_note(f"gather was also returning {error.format()}")
+                # Other requests may have awaited the same future, so the note goes on a copy.
+                exception = copy_or_same(exception)
+                add_note(exception, f"gather was also returning {error.format()}")
             raise exception
     return [tasks[id(each)].result() for each in awaitables] if error is None else error
 

@@ -14,6 +14,7 @@ from support import ROOT, output_of, run_python
 
 PUBLIC = re.findall(r"^::: (\S+)", (ROOT / "docs/api.md").read_text(), re.M)
 PACKAGES = [name for name in PUBLIC if "." not in name]
+CORE = ["statusor", "statusor._boundary", "statusor._propagation"]
 ALIASES = {"Status", "StatusOr"}
 
 
@@ -49,7 +50,8 @@ def test_all_that_is_public_is_listed_and_documented(name):
 
 
 def test_the_core_stands_alone():
-    outside = {name for name in imports_of("statusor") if not name.startswith("statusor._")}
+    names = set().union(*map(imports_of, CORE))
+    outside = {name for name in names if not name.startswith(("statusor._", "annotationlib"))}
     assert {name.partition(".")[0] for name in outside} == {"typing_extensions"}
     loaded = output_of("import sys, statusor; print(*sys.modules)").split()
     assert not {"asyncio", "mypy", "numpy", "statusor.runtime"} & set(loaded)

@@ -3,23 +3,27 @@
 import sys
 from functools import partial
 
-from .._cause import Cause, describe
+from .._cause import Cause
 from .._code import Code, error_code
-from .._error import NO_PAYLOADS, Error, Facts, link
-from .._propagation._signal import EarlyReturn
+from .._error import CREDENTIAL_CODES, Error, link
+from .._exceptions import describe
+from .._facts import NO_PAYLOADS, Facts, Foreign
 from .._signatures import Widens, widens
 from .._trace import Site
-from .._wrap import Policy, wrap
-from ._exception_codes import code_for
-from ._throw import thrown_error
+from .._wrap import Policy, Signal, wrap
+from ._exception_codes import code_for, is_from_service
+from ._throw import raised_error
 
 _EXHAUSTED = Code.RESOURCE_EXHAUSTED  # looking up a member is slow in Python 3.11
+_CAPTURED = Foreign(text=True)
+_ANSWERED = Foreign(code=True, text=True)
 
 
 def from_exception(exception: BaseException, /, code: Code | None = None) -> Error:
     """Return an error whose cause is `exception`. Its class picks the code, unless one is given.
 
     An exception that the boundary raised gives back its error, and a group of one its member's.
+    Whatever the exception's class does, this does not raise.
     """
     if not isinstance(exception, BaseException):
         raise TypeError(f"from_exception takes an exception, not {type(exception).__name__}")
@@ -29,7 +33,11 @@ def from_exception(exception: BaseException, /, code: Code | None = None) -> Err
 
 
 def catches(*exceptions: type[Exception], code: Code | None = None) -> Widens:
-    """Make a decorator that returns the named exceptions as errors. Others pass through."""
+    """Make a decorator that returns the named exceptions as errors, as `from_exception` does.
+
+    Others pass through. A generator yields the error as its last item. A class that is not a
+    subclass of `Exception` is a TypeError.
+    """
     if not exceptions:
         raise TypeError("catches needs at least one exception class")
     for cls in exceptions:
@@ -47,8 +55,8 @@ class _Catch(Policy):
         self.code = code
 
     def recover(self, exception: BaseException) -> Error | None:
-        if type(exception) is EarlyReturn or (
-            isinstance(exception, BaseExceptionGroup) and exception.subgroup(EarlyReturn)
+        if isinstance(exception, _SPECIAL) and (
+            not isinstance(exception, BaseExceptionGroup) or exception.subgroup(Signal)
         ):
             return None
         # The trace starts in the decorated function, or in its caller if it is written in C.
@@ -60,17 +68,39 @@ class _Catch(Policy):
         return _capture(exception, self.code, (caller.f_code, caller.f_lasti))
 
 
-def _capture(exception: BaseException, code: Code | None, site: Site) -> Error:
+_SPECIAL = (Signal, BaseExceptionGroup)
+
+
+def sole_member(exception: BaseException) -> BaseException:
     while isinstance(exception, BaseExceptionGroup) and len(exception.exceptions) == 1:
         exception = exception.exceptions[0]
-    error = exception.args[0] if type(exception) is EarlyReturn else thrown_error(exception)
-    if error is None:
-        message = describe(exception)
-        cause = Cause(exception, message, exception.__traceback__, exception.__context__)
-        facts = Facts(code or code_for(exception), NO_PAYLOADS, cause, True)
-        error = link(facts, message, None, site)
-    elif code is not None and code is not error.code:
-        error = error._with(code=code, reraises=error.cause is exception)
-    if error._facts.code is _EXHAUSTED and error._facts.cause is not None:
-        error._facts.cause.release_frames()
+    return exception
+
+
+def _capture(exception: BaseException, code: Code | None, site: Site) -> Error:
+    if isinstance(exception, _SPECIAL):
+        exception = sole_member(exception)
+        if isinstance(exception, Signal):
+            return _recoded(exception.args[0], exception, code)
+    if exception.__dict__ and (error := raised_error(exception)) is not None:
+        return _recoded(error, exception, code)
+    foreign = _CAPTURED
+    if code is None:
+        code = code_for(exception)
+        if code in CREDENTIAL_CODES and is_from_service(exception):
+            foreign = _ANSWERED
+    message = describe(exception)
+    cause = Cause(exception, message, exception.__traceback__, exception.__context__)
+    if code is _EXHAUSTED:
+        cause = cause.released(copying=False)
+    return link(Facts(code, NO_PAYLOADS, foreign, cause, True), message, None, site)
+
+
+def _recoded(error: Error, exception: BaseException, code: Code | None) -> Error:
+    """Return the error that `exception` carried, with `code` if one is given."""
+    cause = error._facts.cause
+    if code is not None and (code is not error.code or error._facts.foreign.code):
+        return error.with_code(code)._with(reraises=type(error.cause) is type(exception))
+    if error.code is _EXHAUSTED and cause is not None and cause.exception is exception:
+        return error._with(cause=cause.released(copying=False))  # the raise gave it new frames
     return error

@@ -1,50 +1,22 @@
-"""The boundary on the way out: errors become exceptions.
+"""The boundary on the way out: errors become exceptions, which carry them."""
 
-A traceback holds its frames, and an error holds its cause. So each function here drops its
-reference to the error as it raises, or the exception would keep itself alive in a cycle.
-"""
-
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, NoReturn, TypeAlias, TypeVar, cast, overload
+from itertools import islice
+from traceback import walk_tb
+from typing import Any, TypeVar, cast, overload
 
-from .._cause import Cause
-from .._code import Code
-from .._error import Error, format_details, rebuild, sites_of
+from .._error import Error, headline, joined, texts_of, with_cause
+from .._exceptions import Claim, add_note, claim_on, claimed, with_claim
+from .._formatting import payload_lines
+from .._signatures import Raises
 from .._status import Status, has_failed
+from ._status_error import StatusError, as_captured, remote_lines, traceback_of
 
 __tracebackhide__ = True
 
 T = TypeVar("T")
-Raises: TypeAlias = Mapping[Code, type[BaseException] | Callable[[Error], BaseException]]
 
-_NOTE_PREFIX = "statusor: "
-
-
-class StatusError(RuntimeError):
-    """An error, raised. Its traceback ends with the error's own trace."""
-
-    def __init__(self, error: Error) -> None:
-        if type(error) is not Error:
-            raise TypeError(f"StatusError takes an Error, not {type(error).__name__}")
-        super().__init__(error)
-        self.status = error
-        """The error."""
-        if error.cause is not None:
-            self.__cause__ = error.cause
-
-    @property
-    def code(self) -> Code:
-        """The error's code."""
-        return self.status.code
-
-    @cached_property
-    def __notes__(self) -> list[str]:  # type: ignore[override]
-        # Lazy, because it reads source files and most exceptions are never printed.
-        chained = self.__cause__ is not None and self.__cause__.__traceback__ is not None
-        details = "\n".join(format_details(self.status, cause=not chained))
-        return [details] if details else []
+_CONTEXTS_IN_A_NOTE = 40
 
 
 @overload
@@ -52,105 +24,150 @@ def value_or_throw(result: T | Error, /) -> T: ...
 @overload
 def value_or_throw(result: T | Error, /, raises: Raises | None) -> T: ...
 def value_or_throw(result: T | Error, /, raises: Raises | None = None) -> T:
-    """Return the value, or raise.
+    """Return the value, or raise for the error, with a traceback that runs on to its origin.
 
-    An error that was captured from an exception raises that same exception. Any other raises
-    `StatusError`. `raises` picks another exception by code: a class is called with the message,
-    unless the cause is one already, and `StatusError` or any other callable with the error.
+    An error that was captured from an exception raises that same exception the first time, and a
+    copy of it later. Any other raises `StatusError`. `raises` picks another exception by code: a
+    class is called with the message, unless the cause is one already, and `StatusError` or any
+    other callable with the error.
     """
     if type(result) is not Error:
         return result
+    if raises is None and result._facts.cause is None:
+        raise StatusError(result)
+    cause = result._facts.cause
+    exception = _as_cause(result, raises)
     try:
-        _throw(result, raises)
+        raise _made_for(result, raises) if exception is None else exception
     finally:
-        del result
+        if exception is not None and cause is not None:
+            # `raise` has chained whatever the caller is handling, in place of the true context.
+            object.__setattr__(exception, "__context__", cause.context)
+        del result, cause, exception  # see `_wrap` for the cycle that this breaks
 
 
 def throw_if_error(status: Status | None, /, raises: Raises | None = None) -> None:
-    """Raise as `value_or_throw` does, if `status` is an error."""
+    """Raise as `value_or_throw` does, if `status` is an error.
+
+    Anything but `OK`, None or an error is a TypeError.
+    """
     try:
         if has_failed(status, "throw_if_error"):
-            _throw(status, raises)
+            value_or_throw(status, raises)
     finally:
         del status
 
 
-def _throw(error: Error, raises: Raises | None) -> NoReturn:
-    exception = _exception_for(error, raises)
-    cause = error._facts.cause
-    if cause is None or exception is not cause.exception:
-        try:
-            raise exception
-        finally:
-            del exception
-    _set_note(exception, error if error.message != cause.message else None)
-    # `thrown_error` reads this from the frame, and puts the exception back.
-    _without_exception = _with_cause(error, cause := replace(cause, exception=None))
-    del error
-    try:
-        raise exception.with_traceback(cause.traceback)
-    finally:
-        object.__setattr__(exception, "__context__", cause.context)
-        del exception
-
-
-def thrown_error(exception: BaseException) -> Error | None:
-    """Return the error that the boundary raised as `exception`, if it did.
-
-    The error is found through the traceback, so that a user's exception gains no attribute.
-    """
-    if isinstance(exception, StatusError):
-        return exception.status
-    traceback = exception.__traceback__
-    while traceback is not None and traceback.tb_frame.f_code is not _throw.__code__:
-        traceback = traceback.tb_next
-    if traceback is None:
+def raised_error(exception: BaseException, /) -> Error | None:
+    """Return the error that the boundary raised as `exception`, or None for any other exception."""
+    claim = claim_on(exception)
+    if claim is None or claim.error is None:
+        status = exception.__dict__.get("status") if isinstance(exception, StatusError) else None
+        return status if type(status) is Error else None
+    error: Error = claim.error
+    if not claim.is_cause:
+        return error
+    if _was_raised_anew(exception, error):
         return None
-    variables = traceback.tb_frame.f_locals
-    if (error := variables.get("_without_exception")) is not None:
-        return _with_cause(error, replace(variables["cause"], exception=exception))
-    return variables.get("error")
+    assert error._facts.cause is not None
+    return error._with(cause=replace(error._facts.cause, exception=exception))
 
 
-def _with_cause(error: Error, cause: Cause) -> Error:
-    return rebuild(error._facts._replace(cause=cause), error._text, sites_of(error))
+def _as_cause(error: Error, raises: Raises | None) -> BaseException | None:
+    """Return the cause, or a copy, ready to be raised. None means that another class is needed."""
+    cause = error._facts.cause
+    if cause is None or cause.exception is None:
+        return None
+    make = None if raises is None else raises.get(error.code)
+    if make is None:
+        # Raised inside an iterator, these two would end a loop as if nothing had failed.
+        ends_loops = isinstance(cause.exception, StopIteration | StopAsyncIteration)
+        if ends_loops or not error._facts.reraises:
+            return None
+    elif not _takes_a_message(make) or not isinstance(cause.exception, cast(type, make)):
+        return None
+    exception = _carrying(cause.exception, error)
+    if exception is None:
+        return None
+    texts = list(islice(texts_of(error), _CONTEXTS_IN_A_NOTE + 1))
+    texts[_CONTEXTS_IN_A_NOTE:] = ["..."] * (len(texts) > _CONTEXTS_IN_A_NOTE)
+    _add_details(exception, error, joined(texts) if joined(texts) != cause.message else None)
+    return exception.with_traceback(traceback_of(error, cause.traceback))
 
 
-def _exception_for(error: Error, raises: Raises | None) -> BaseException:
-    cause = error.cause
+def _made_for(error: Error, raises: Raises | None) -> BaseException:
+    """Return a new exception for `error`, chained from its cause."""
+    exception: object
     try:
         make = None if raises is None else raises.get(error.code)
-        if make is None:
-            # Raised inside an iterator, these two would end a loop as if nothing had failed.
-            ends_loops = isinstance(cause, StopIteration | StopAsyncIteration)
-            if cause is not None and error._facts.reraises and not ends_loops:
-                return cause
-            return StatusError(error)
-        exception: object
-        if not isinstance(make, type) or issubclass(make, StatusError):
-            exception = make(error)
-        elif cause is not None and isinstance(cause, make):
-            return cause
+        if make is None or make is StatusError:
+            exception = StatusError(error)
+        elif _takes_a_message(make):
+            exception = with_claim(cast(Any, make)(error.message), Claim(error=error))
+        elif isinstance(exception := make(error), BaseException):
+            # A function may give the same object each time.
+            if (exception := _carrying(exception, error)) is None:
+                exception = StatusError(error)
         else:
-            exception = cast(Any, make)(error.message)
-        if not isinstance(exception, BaseException):
-            raise TypeError(f"raises[{error.code.name}] made {exception!r}, not an exception")
+            raise TypeError(f"raises[{error.code}] made {exception!r}, not an exception")
     except Exception as problem:
         problem.add_note(f"This happened while raising {error.format()}")
         raise
-    if cause is not None and exception is not cause:
-        object.__setattr__(exception, "__cause__", cause)
-    return exception
+    assert isinstance(exception, BaseException)
+    cause = error._facts.cause
+    if cause is not None and cause.exception is not None and exception is not cause.exception:
+        # Claimed too, or a later raise of the cause would show in this exception's traceback.
+        chained = claimed(cause.exception, Claim())
+        chained = chained if chained is cause.exception else as_captured(chained, cause)
+        object.__setattr__(exception, "__cause__", chained)
+    if not isinstance(exception, StatusError):
+        _add_details(exception, error, None)
+    inner = cause.traceback if cause is not None and exception is cause.exception else None
+    return exception.with_traceback(traceback_of(error, inner))
 
 
-def _set_note(exception: BaseException, error: Error | None) -> None:
-    """Replace the note of an earlier raise, so that a cached error does not pile them up."""
-    attributes = vars(exception)
-    old_notes = attributes.get("__notes__", [])
-    notes = [note for note in old_notes if not str(note).startswith(_NOTE_PREFIX)]
-    if error is not None:
-        notes.append("\n".join([f"{_NOTE_PREFIX}{error}", *format_details(error, cause=False)]))
-    if notes:
-        attributes["__notes__"] = notes
-    elif old_notes:
-        attributes.pop("__notes__", None)
+def _takes_a_message(make: object) -> bool:
+    return (
+        isinstance(make, type)
+        and issubclass(make, BaseException)
+        and not issubclass(make, StatusError)
+    )
+
+
+def _carrying(exception: BaseException, error: Error) -> BaseException | None:
+    """Return `exception`, or a copy if it has been raised before, with `error` on it."""
+    raised = claimed(exception, claim := Claim())
+    cause = error._facts.cause
+    if raised is not None and cause is not None and raised is cause.exception:
+        # The two must not hold each other. `raised_error` puts the exception back.
+        claim.is_cause, error = True, with_cause(error, replace(cause, exception=None))
+    claim.error = error
+    return raised
+
+
+def _add_details(exception: BaseException, error: Error, message: str | None) -> None:
+    """Add one note, if the error has a new `message` or something else that a traceback lacks."""
+    remote = list(remote_lines(error, shows_cause=True))
+    if message is not None or remote:
+        title = f"statusor: {headline(error.code, message or '')}"
+        add_note(exception, "\n".join([title, *payload_lines(error.payloads), *remote]))
+
+
+def _was_raised_anew(exception: BaseException, error: Error) -> bool:
+    """Tell whether the program has raised the cause again itself, for some other failure.
+
+    A shared future does that, and so does a mock or a module with one exception object. The error
+    that is still on it then belongs to someone else.
+    """
+    assert error._facts.cause is not None
+    first_raise = _places(error._facts.cause.traceback)[-1:]
+    boundary = value_or_throw.__code__.co_filename
+    places = _places(exception.__traceback__)
+    for place in places:
+        if place[0] == boundary or [place] == first_raise:
+            return place[0] != boundary
+    return bool(places)  # `assertRaises` clears the traceback, which is no new raise
+
+
+def _places(traceback: Any) -> list[tuple[str, int]]:
+    return [(frame.f_code.co_filename, line) for frame, line in walk_tb(traceback)]

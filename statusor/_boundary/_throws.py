@@ -6,17 +6,22 @@ from typing import Any
 
 from .._code import error_code
 from .._error import Error
-from .._signatures import narrows
+from .._signatures import Raises, narrows
 from .._status import OK
 from .._wrap import Policy, wrap
-from ._throw import Raises, value_or_throw
+from ._annotations import narrow_signature
+from ._throw import value_or_throw
 
 __tracebackhide__ = True
 
 
 @narrows
 def throws(function: Any = None, /, *, raises: Raises | None = None) -> Any:
-    """Apply `value_or_throw` to what the function returns or yields. `OK` becomes None."""
+    """Apply `value_or_throw` to what the function returns or yields. `OK` becomes None.
+
+    The signature says so at run time too: `StatusOr[T]` becomes `T`. `raises` is that of
+    `value_or_throw`, and a malformed one is a TypeError at once.
+    """
     if raises is not None:
         _check(raises)
     if function is None:
@@ -28,11 +33,13 @@ def throws(function: Any = None, /, *, raises: Raises | None = None) -> Any:
         try:
             return value_or_throw(result, raises)
         finally:
-            del result  # the traceback holds this frame
+            del result  # see `_wrap` for the cycle that this breaks
 
     policy = Policy()
     policy.finish = finish
-    return wrap(function, policy)
+    wrapper = wrap(function, policy)
+    narrow_signature(getattr(wrapper, "__func__", wrapper))
+    return wrapper
 
 
 def _check(raises: Raises) -> None:

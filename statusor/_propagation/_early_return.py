@@ -1,4 +1,4 @@
-"""The three early returns. `_inline` replaces the calls that are whole statements."""
+"""The three early returns. Where it can, `@propagates` replaces their calls."""
 
 from collections.abc import Callable
 from sys import _getframe
@@ -8,7 +8,7 @@ from .._code import Code
 from .._error import Error, link
 from .._status import Status, has_failed
 from .._trace import Site
-from ._signal import EarlyReturn, is_recompiled, leaving_frame, signal_for
+from ._signal import EarlyReturn, catcher_of, leaving_frame, signal_for
 
 __tracebackhide__ = True
 
@@ -21,8 +21,8 @@ def assign_or_return(
 ) -> T:
     """Give the value, or leave the `@propagates` function with the error.
 
-    `context` goes in front of the message; a callable is called only on failure. `code` replaces
-    the error's code.
+    The error gains a frame. `context` goes in front of its message; a callable is called only on
+    failure. `code` replaces its code. In any other function, an error is a `PropagationError`.
     """
     if type(result) is not Error:
         return result
@@ -32,13 +32,19 @@ def assign_or_return(
 def return_if_error(
     status: Status | None, /, context: Context = None, *, code: Code | None = None
 ) -> None:
-    """Leave the `@propagates` function if `status` is an error, as `assign_or_return` does."""
+    """Leave the `@propagates` function if `status` is an error, as `assign_or_return` does.
+
+    Anything but `OK`, None or an error is a TypeError.
+    """
     if has_failed(status, "return_if_error"):
         raise _leave(status, context, code)
 
 
 def return_error(error: Error, /, context: Context = None, *, code: Code | None = None) -> NoReturn:
-    """Leave the `@propagates` function with `error`. Unlike `return`, it rolls back a `with`."""
+    """Leave the `@propagates` function with `error`, as `assign_or_return` does.
+
+    Unlike `return`, it rolls back a `with`. Anything but an error is a TypeError.
+    """
     if type(error) is not Error:
         raise TypeError(f"return_error takes an Error, not {type(error).__name__}")
     raise _leave(error, context, code)
@@ -63,11 +69,11 @@ def hop(error: Error, site: Site, context: Context = None, code: Code | None = N
 def _leave(error: Error, context: Context, code: Code | None) -> Exception:
     caller = _getframe(2)
     function = caller.f_code
-    if is_recompiled(function):  # the usual case, and one with no search
+    if (owner := catcher_of(function)) is not None:  # the usual case, and one with no search
         site: Site = (function, caller.f_lasti)
         if context is None and code is None:
-            return EarlyReturn(link(error._facts, error._text, error, site), function)
-        return EarlyReturn(hop(error, site, context, code), function)
+            return EarlyReturn(link(error._facts, error._text, error, site), owner)
+        return EarlyReturn(hop(error, site, context, code), owner)
     frame = leaving_frame(caller)
     site = (function.co_filename, caller.f_lineno, frame.f_code.co_name)
     return signal_for(hop(error, site, context, code), frame)

@@ -1,19 +1,23 @@
-"""How an early return leaves a function from the middle of an expression, a `with` or a `try`."""
+"""How an early return leaves a function where a real `return` cannot: by an exception."""
 
-import sys
+from collections.abc import Collection
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from .._boundary._throw import value_or_throw
 from .._error import Error
-from .._wrap import Policy, layers, policy_of
+from .._trace import RESUMED
+from .._wrap import Policy, Signal, layers, policy_of
 
 __tracebackhide__ = True
 
 _COMPREHENSIONS = frozenset(["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"])
+# How the name of each owner starts.
+OWNER = "@propagates "
 
 
-class EarlyReturn(Exception):
-    """Carries `(error, code)` to the decorator of the function that has that code.
+class EarlyReturn(Signal):
+    """Carries `(error, owner)` to the decorator of the function that `owner` names.
 
     It is an Exception, and no narrower, so that `with` and `except Exception` roll back.
     """
@@ -32,7 +36,7 @@ class PropagationError(RuntimeError):
     """An early return met an error outside the body of a `@propagates` function."""
 
     # Set when a wrapper on another stack may still be waiting for this function.
-    _code: CodeType | None = None
+    _owner: object = None
 
     def __init__(self, message: str, status: Error) -> None:
         super().__init__(message)
@@ -43,18 +47,17 @@ class PropagationError(RuntimeError):
         return PropagationError, (self.args[0], self.status)
 
 
-SIGNALS = (EarlyReturn, BaseExceptionGroup, PropagationError)
-
-
 class Propagate(Policy):
-    exceptions = SIGNALS
+    """The wrapper's part, for a function that is not recompiled."""
+
+    exceptions = (EarlyReturn, BaseExceptionGroup, PropagationError)
 
     def __init__(self, function: object) -> None:
         self.functions: tuple[FunctionType, ...] = tuple(layers(function))
 
-    def owns(self, code: CodeType) -> bool:
+    def owns(self, owner: object) -> bool:
         for function in self.functions:  # noqa: SIM110  # a generator would cost more than the test
-            if function.__code__ is code:
+            if _place_of(function.__code__) == owner:
                 return True
         return False
 
@@ -62,86 +65,89 @@ class Propagate(Policy):
         if type(exception) is EarlyReturn and self.owns(exception.args[1]):
             error: Error = exception.args[0]
             return error
-        return _recover([function.__code__ for function in self.functions], exception)
+        return recover(exception, [_place_of(function.__code__) for function in self.functions])
+
+    def unread(self, error: Error) -> None:
+        value_or_throw(error)
 
 
-def recover_here() -> list[Error]:
-    """Return the error that is being raised to the recompiled caller, for it to pop, if any."""
-    exception: Any = sys.exception()
-    code = exception.__traceback__.tb_frame.f_code
-    if type(exception) is EarlyReturn:
-        error, target = exception.args
-        return [error] if target is code else []
-    error = _recover([code], exception)
-    return [] if error is None else [error]
+def _place_of(code: CodeType) -> tuple[int, str, str]:
+    """Name a wrapped function. Its code object will not do, since `torch.compile` runs a copy."""
+    return code.co_firstlineno, code.co_qualname, code.co_filename
 
 
-def is_recompiled(code: CodeType) -> bool:
-    constants = code.co_consts
-    return constants[-1] is EarlyReturn if constants else False
+def catcher_of(code: CodeType) -> str | None:
+    """Return the owner whose signals `code` catches, if it was recompiled with a handler."""
+    last = code.co_consts[-1] if code.co_consts else None
+    return last if type(last) is str and last.startswith(OWNER) else None
 
 
 def leaving_frame(frame: FrameType) -> FrameType:
-    """Return the innermost running call of the function that a comprehension stands in."""
-    if frame.f_code.co_name not in _COMPREHENSIONS:
-        return frame
-    caller = frame.f_back
-    while caller is not None:
-        if caller.f_code.co_name not in _COMPREHENSIONS and _contains(caller.f_code, frame.f_code):
-            return caller
-        caller = caller.f_back
+    """Return the running call of the function that `frame` is only a part of."""
+    if frame.f_code.co_name in _COMPREHENSIONS:
+        caller = frame.f_back
+        while caller is not None and not _stands_in(caller.f_code, frame.f_code):
+            caller = caller.f_back
+        frame = caller or frame
+    while RESUMED.match(frame.f_code.co_name) and frame.f_back is not None:
+        frame = frame.f_back
     return frame
 
 
-def signal_for(error: Error, frame: FrameType) -> Exception:
-    """Return the exception that takes `error` out of `frame`, or says why nothing can."""
-    code = frame.f_code
-    if is_recompiled(code):
-        return EarlyReturn(error, code)
-    caller = frame.f_back
-    while caller is not None and caller.f_code is not code:
-        policy = policy_of(caller)
-        if isinstance(policy, Propagate) and policy.owns(code):
-            return EarlyReturn(error, code)
-        caller = caller.f_back
-    place = error.trace[-1]
-    problem = PropagationError(
-        f"cannot return early from {place.function} ({place.filename}:{place.lineno}): it is not "
-        f"a running @propagates function. Decorate it, or use value_or_throw. The error: {error}",
-        error,
-    )
-    if caller is None:  # a decorator under @propagates may have moved the call to another task
-        problem._code = code
-    return problem
+def _stands_in(function: CodeType, comprehension: CodeType) -> bool:
+    return function.co_name not in _COMPREHENSIONS and _contains(function, comprehension)
 
 
 def _contains(outer: CodeType, comprehension: CodeType) -> bool:
     return any(
-        inner is comprehension or _contains(inner, comprehension)
+        _place_of(inner) == _place_of(comprehension) or _contains(inner, comprehension)
         for inner in outer.co_consts
         if isinstance(inner, CodeType) and inner.co_name in _COMPREHENSIONS
     )
 
 
-def _is_among(code: CodeType | None, codes: list[CodeType]) -> bool:
-    return id(code) in map(id, codes)  # equal code objects can be different functions
+def signal_for(error: Error, frame: FrameType) -> Exception:
+    """Return the exception that takes `error` out of `frame`, or says why nothing can."""
+    code = frame.f_code
+    if (catcher := catcher_of(code)) is not None:
+        return EarlyReturn(error, catcher)
+    owner = _place_of(code)
+    caller = frame.f_back
+    while caller is not None and caller.f_code is not code:
+        policy = policy_of(caller)
+        if isinstance(policy, Propagate) and policy.owns(owner):
+            return EarlyReturn(error, owner)
+        caller = caller.f_back
+    place = error.trace[-1]
+    reason = "it is not a running @propagates function. Decorate it, or use value_or_throw"
+    if any(name.startswith("_@") for name in code.co_names):
+        reason = "@propagates could not see this early return. Call it by its own name"
+    problem = PropagationError(
+        f"cannot return early from {place.function} ({place.filename}:{place.lineno}): {reason}. "
+        f"The error: {error}",
+        error,
+    )
+    if caller is None:  # a decorator under @propagates may have moved the call to another task
+        problem._owner = owner
+    return problem
 
 
-def _signals_for(codes: list[CodeType], exception: BaseException) -> dict[int, Error]:
-    """Return the errors that `exception` carries to these functions, by their signal's id."""
-    if isinstance(exception, EarlyReturn) and _is_among(exception.args[1], codes):
+def signals_in(exception: BaseException, owners: Collection[object]) -> dict[int, Error]:
+    """Return the errors that `exception` carries to these owners, by their signal's id."""
+    if isinstance(exception, EarlyReturn) and exception.args[1] in owners:
         return {id(exception): exception.args[0]}
-    if isinstance(exception, PropagationError) and _is_among(exception._code, codes):
+    if isinstance(exception, PropagationError) and exception._owner in owners:
         return {id(exception): exception.status}
     found: dict[int, Error] = {}
     if isinstance(exception, BaseExceptionGroup):
         for member in exception.exceptions:
-            found |= _signals_for(codes, member)
+            found |= signals_in(member, owners)
     return found
 
 
-def _recover(codes: list[CodeType], exception: BaseException) -> Error | None:
-    signals = _signals_for(codes, exception)
+def recover(exception: BaseException, owners: Collection[object]) -> Error | None:
+    """Return the error that `exception` carries to these owners. Its siblings in a group win."""
+    signals = signals_in(exception, owners)
     if signals and isinstance(exception, BaseExceptionGroup):
         _, siblings = exception.split(lambda member: id(member) in signals)
         if siblings is not None:

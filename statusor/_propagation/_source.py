@@ -12,20 +12,33 @@ from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
 from types import CodeType, FunctionType
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+# Changes a definition whose lines are off by the offset, and returns whether it could.
+Edit: TypeAlias = Callable[[Definition, int], bool]
 
 # Compiling under this name lets one filter hide the SyntaxWarnings that the import already gave.
 _FILENAME = "<statusor>"
+_IGNORE_WARNINGS = ("ignore", None, Warning, re.compile(_FILENAME), 0)
 _TOP_LEVEL_DEFINITION = re.compile(r"\n(?:async def|def|class) .*(?:\n[ \t#)].*|\n(?=\n))*")
 _SCOPE = re.compile(r"(\w+)\.(<locals>\.)?")
 _IMPORT = re.compile(r"import[ \t]+(\([^)]*|(?:[^\n;\\]|\\\n)*)")
 _BOUND_NAME = re.compile(r"(?:^\(?|,)[\s\\]*(?:[\w.]+\s+as\s+)?(\w+)")
 
 
-def recompile(function: FunctionType, edit: Callable[[Definition, int], None]) -> CodeType | None:
-    """Return the function's code after `edit(tree, line_offset)`, or None without its source."""
+def recompile(function: FunctionType, edit: Edit) -> CodeType | None:
+    """Return the function's code after `edit`, or None if that cannot be had."""
+    # `catch_warnings` and `filterwarnings` would make every warning that has shown once show again.
+    filters = cast(list[object], warnings.filters)
+    filters.insert(0, _IGNORE_WARNINGS)
+    try:
+        return _recompile(function, edit)
+    finally:
+        filters.remove(_IGNORE_WARNINGS)
+
+
+def _recompile(function: FunctionType, edit: Edit) -> CodeType | None:
     code = function.__code__
     lines = _file_lines(function)
     text = _own_text(code, lines)
@@ -34,7 +47,6 @@ def recompile(function: FunctionType, edit: Callable[[Definition, int], None]) -
     offset = code.co_firstlineno - 1 - padding
     prefix = "if 1:" if text[:1].isspace() else ""
 
-    warnings.filterwarnings("ignore", module=_FILENAME)
     parsed = ast.parse(prefix + "\n" * padding + text, _FILENAME).body
     definition = parsed[0].body[0] if prefix and isinstance(parsed[0], ast.If) else parsed[0]
     if not isinstance(definition, Definition):
@@ -51,9 +63,10 @@ def recompile(function: FunctionType, edit: Callable[[Definition, int], None]) -
 
     if (rebuilt := build()) is None or _nested_like(rebuilt, code) != code:
         return None
-    edit(definition, offset)
-    edited = build()
-    return edited and _nested_like(edited, code)
+    edited = build() if edit(definition, offset) else None
+    if edited is None or set(edited.co_cellvars) != set(code.co_cellvars):
+        return None  # an edit must not change which variables an inner function sees
+    return _nested_like(edited, code)
 
 
 def _file_lines(function: FunctionType) -> list[str]:

@@ -71,13 +71,19 @@ def test_a_captured_exception_is_raised_as_it_was():
     original.__context__ = context
     error = captured(original)
     depths = set()
-    for _ in range(3):
+    for attempt in range(3):
         try:
             raise OSError("unrelated")
         except OSError:
             exception = thrown(error)
         depths.add(len(frames := traceback.extract_tb(exception.__traceback__)))
-        assert (exception, exception.__context__, vars(exception)) == (original, context, {})
+        assert (type(exception), exception.args, exception.__context__) == (
+            Failure,
+            ("x",),
+            context,
+        )
+        assert (exception is original) == (attempt == 0)
+        assert not hasattr(exception, "__notes__")
         assert frames[-1].name == "captured"
     assert len(depths) == 1
 
@@ -87,9 +93,8 @@ def test_context_is_one_note():
     original.add_note("mine")
     error = captured(original)
     for text in "first", "second":
-        assert thrown(error.with_context(text)) is original
-        assert len(original.__notes__) == 2
-        assert f"{text}: Failure: x" in original.__notes__[1]
+        notes = thrown(error.with_context(text)).__notes__
+        assert notes == ["mine", f"statusor: UNKNOWN: {text}: Failure: x"]
     assert thrown(error).__notes__ == ["mine"]
 
 
@@ -117,8 +122,9 @@ def test_raises():
     made = thrown(error, {Code.NOT_FOUND: KeyError})
     assert (type(made), made.args, made.__cause__) == (KeyError, (error.message,), cause)
     assert from_exception(made) is error
-    assert thrown(error, {Code.NOT_FOUND: OSError}) is cause
-    assert thrown(error, {Code.INTERNAL: KeyError}) is cause
+    for raises in {Code.NOT_FOUND: OSError}, {Code.INTERNAL: KeyError}:
+        assert thrown(fresh := captured(FileNotFoundError()), raises) is fresh.cause
+        assert repr(thrown(error, raises)) == repr(cause)
     assert thrown(error, {Code.NOT_FOUND: StatusError}).status is error
     assert thrown(error, {Code.NOT_FOUND: lambda e: Failure(e.code)}).args == (Code.NOT_FOUND,)
 
@@ -138,7 +144,7 @@ def test_an_error_survives_a_trip_through_the_boundary(propagates):
     error = load()
     back = from_exception(thrown(error))
     assert (back, back.trace, back.cause) == (error, error.trace, error.cause)
-    assert thrown(back) is error.cause
+    assert repr(thrown(back)) == repr(error.cause)
     assert from_exception(thrown(error), Code.ABORTED).code is Code.ABORTED
 
 
@@ -164,17 +170,17 @@ def test_raising_makes_no_cycle(no_collector, raises):
 def test_running_out_of_memory_frees_the_frames(no_collector, late):
     watched = []
 
-    def allocate(exception):
+    def allocate(cls):
         local = Box()
         watched.append(weakref.ref(local))
-        raise exception
+        raise cls("full")
 
     @catches(Exception)
     def train():
         try:
-            allocate(KeyError("inner"))
+            allocate(KeyError)
         except KeyError:
-            allocate(Failure("full") if late else MemoryError("full"))
+            allocate(Failure if late else MemoryError)
 
     error = train().with_code(Code.RESOURCE_EXHAUSTED) if late else train()
     assert [box() for box in watched] == [None, None]

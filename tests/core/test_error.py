@@ -163,7 +163,7 @@ def test_round_trips(error):
 
 def test_a_dict_shows_no_paths_unless_asked():
     error = from_exception(KeyError("k"))
-    assert set(error.to_dict()) == {"version", "code", "message", "payloads"}
+    assert set(error.to_dict()) == {"version", "code", "message", "payloads", "own"}
     assert Error.from_dict(error.to_dict()).trace == ()
     assert "Caused by:\n  KeyError" in Error.from_dict(error.to_dict(trace=True)).format()
 

@@ -141,9 +141,9 @@ def test_only_a_catch_all_sees_the_signal(propagates):
             except (RuntimeError, ValueError, OSError):
                 return "wrong"
         except Exception as signal:
-            return type(signal).__bases__, str(signal), from_exception(signal)
+            return isinstance(signal, RuntimeError), str(signal), from_exception(signal)
 
-    assert load() == ((Exception,), "NOT_FOUND: c: missing", not_found_error("c: missing"))
+    assert load() == (False, "NOT_FOUND: c: missing", not_found_error("c: missing"))
 
 
 def test_it_never_makes_another_function_return(propagates):

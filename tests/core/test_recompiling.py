@@ -110,7 +110,7 @@ def test_real_code_compiles_back_to_itself(module):
         if inspect.isfunction(function) and function.__code__.co_filename == module.__file__
     ]
     assert len(functions) > 20
-    assert [f for f in functions if recompile(f, lambda *_: None) != f.__code__] == []
+    assert [f for f in functions if recompile(f, lambda *_: True) != f.__code__] == []
 
 
 @pytest.mark.parametrize(
