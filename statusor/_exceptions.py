@@ -96,6 +96,12 @@ def copy_or_same(exception: E) -> E:
     return exception if twin is None else twin
 
 
+def sole_member(exception: BaseException) -> BaseException:
+    while isinstance(exception, BaseExceptionGroup) and len(exception.exceptions) == 1:
+        exception = exception.exceptions[0]
+    return exception
+
+
 def describe(exception: BaseException) -> str:
     name = type(exception).__name__
     try:

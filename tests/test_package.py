@@ -66,7 +66,8 @@ def test_only_public_names_cross_a_package(package):
     }
     offered = {
         f"{name}.{key}"
-        for name in ("statusor", "statusor.runtime")
+        for name in PUBLIC
+        if name.partition(".")[0] == "statusor"
         for key in importlib.import_module(name).__all__
     }
     assert borrowed and borrowed <= offered

@@ -6,7 +6,7 @@ from functools import partial
 from .._cause import Cause
 from .._code import Code, error_code
 from .._error import CREDENTIAL_CODES, Error, link
-from .._exceptions import describe
+from .._exceptions import describe, sole_member
 from .._facts import NO_PAYLOADS, Facts, Foreign
 from .._signatures import Widens, widens
 from .._trace import Site
@@ -69,12 +69,6 @@ class _Catch(Policy):
 
 
 _SPECIAL = (Signal, BaseExceptionGroup)
-
-
-def sole_member(exception: BaseException) -> BaseException:
-    while isinstance(exception, BaseExceptionGroup) and len(exception.exceptions) == 1:
-        exception = exception.exceptions[0]
-    return exception
 
 
 def _capture(exception: BaseException, code: Code | None, site: Site) -> Error:

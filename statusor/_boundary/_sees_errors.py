@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._error import Error
+from .._exceptions import sole_member
 from .._wrap import Policy, wrap
-from ._catch import sole_member
 from ._status_error import StatusError
 
 __tracebackhide__ = True

@@ -6,7 +6,7 @@ from traceback import walk_tb
 from typing import Any, TypeVar, cast, overload
 
 from .._error import Error, headline, joined, texts_of, with_cause
-from .._exceptions import Claim, add_note, claim_on, claimed, with_claim
+from .._exceptions import Claim, add_note, claim_on, claimed, sole_member, with_claim
 from .._formatting import payload_lines
 from .._signatures import Raises
 from .._status import Status, has_failed
@@ -59,8 +59,11 @@ def throw_if_error(status: Status | None, /, raises: Raises | None = None) -> No
 
 
 def raised_error(exception: BaseException, /) -> Error | None:
-    """Return the error that the boundary raised as `exception`, or None for any other exception."""
-    claim = claim_on(exception)
+    """Return the error that the boundary raised as `exception`, or None for any other exception.
+
+    A group of one counts as its member.
+    """
+    claim = claim_on(exception := sole_member(exception))
     if claim is None or claim.error is None:
         status = exception.__dict__.get("status") if isinstance(exception, StatusError) else None
         return status if type(status) is Error else None
