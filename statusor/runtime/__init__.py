@@ -1,14 +1,15 @@
 """Work on other threads, whose errors are never lost."""
 
-from ._future import StatusFuture
+from ._future import Promise, StatusFuture
 from ._graph import Node, TaskGraph
-from ._promise import Promise
+from ._launches import Launches
 from ._queue import Marker, ReadyQueue
 from ._scheduler import Scheduler, SupportsSubmit
 from ._task import AsyncTask, Op
 
 __all__ = [
     "AsyncTask",
+    "Launches",
     "Marker",
     "Node",
     "Op",

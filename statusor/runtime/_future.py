@@ -1,40 +1,31 @@
-"""`StatusFuture`.
+"""`StatusFuture` and `Promise`. Other modules change a future only through the functions here.
 
-A future has no lock. Each change to it is one atomic operation on a list or a dict, so neither
-Ctrl-C nor a finalizer can find it half done.
+A future's lock guards a few plain stores, and no call. So an interrupt cannot tear them, and the
+lock is reentrant for the sake of a signal handler or finalizer that uses the future.
 """
 
 from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import threading
 import time
-from collections.abc import Callable, Generator
+from _thread import RLock
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from typing import Any, Generic, NoReturn, TypeVar, cast, final
+from functools import partial
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, final
 
-from .. import (
-    OK,
-    Error,
-    Status,
-    StatusError,
-    cancelled_error,
-    deadline_exceeded_error,
-    value_or_throw,
-)
-from ._outcome import Deferred, Failure, Outcome
-from ._threads import (
-    Call,
-    Dependent,
-    Waiter,
-    check_timeout,
-    run_callbacks,
-    run_queued_callbacks,
-    this_thread,
-)
+from .. import OK, Code, Error, Status, StatusError, from_exception, value_or_throw
+from ._calls import Call, catch_up, process, run, run_elsewhere, this_thread
+from ._outcome import PENDING, Deferred, Failure, Outcome, logger
+from ._waiting import Waiter, check_timeout, on_main_thread
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+
+# Gets its key and the settled future. It is brief and safe to repeat, and returns any longer work.
+Listener: TypeAlias = Callable[[Any, "StatusFuture[Any]"], Call | None]
 
 
 @final
@@ -44,25 +35,30 @@ class StatusFuture(Generic[T_co]):
     An error that nothing reads is logged once every future that holds it has been collected.
     """
 
-    __slots__ = ("__weakref__", "_callbacks", "_outcomes")
+    __slots__ = ("__weakref__", "_listeners", "_lock", "_outcome", "_process")
 
     def __init__(self) -> None:
-        # The first entry wins. Each is a new tuple, so that its sender can recognise it.
-        self._outcomes: list[tuple[Outcome]] = []
-        self._callbacks: dict[object, Callable[[Any], object]] = {}
+        self._lock = RLock()
+        # Both change only while the future is pending, and then under the lock.
+        self._outcome: Any = PENDING
+        self._listeners: dict[object, Listener] = {}
+        self._process = process.identity
 
     def done(self) -> bool:
         """Return whether the outcome is known."""
-        return bool(self._outcomes)
+        return self._outcome is not PENDING
 
     def result(self, timeout: float | None = None) -> T_co | Error:
-        """Wait for the outcome. A timeout is DEADLINE_EXCEEDED, and leaves the future pending."""
-        if not self._outcomes:
+        """Wait for the value or the error.
+
+        After `timeout` seconds this gives DEADLINE_EXCEEDED, and the future stays pending.
+        """
+        if self._outcome is PENDING:
             started = time.monotonic()
-            if (error := self._wait(timeout)) is not None:
+            if (error := wait(self, timeout)) is not None:
                 return error
             timeout = timeout and max(0, timeout - (time.monotonic() - started))
-        outcome: Any = self._outcomes[0][0]
+        outcome = self._outcome
         if type(outcome) is Failure:
             outcome.read = True
             return outcome.error
@@ -71,34 +67,43 @@ class StatusFuture(Generic[T_co]):
 
     def status(self, timeout: float | None = None) -> Status:
         """Wait as `result` does, but give `OK` for a value, and never fetch one from elsewhere."""
-        if not self._outcomes and (error := self._wait(timeout)) is not None:
+        if self._outcome is PENDING and (error := wait(self, timeout)) is not None:
             return error
-        if (failure := self._failure()) is None:
+        if type(failure := self._outcome) is not Failure:
             return OK
         failure.read = True
         return failure.error
 
     def add_done_callback(self, callback: Callable[[StatusFuture[T_co]], object], /) -> None:
-        """Call `callback(future)` on the thread that settles it, or on this one if it is done."""
+        """Call `callback(future)` once, on the thread that settles it, or here if it is done.
+
+        An exception that it raises is logged, and harms no other callback.
+        """
         if not callable(callback):
             raise TypeError(f"a callback must be callable, not {type(callback).__name__}")
-        self._listen(object(), callback)
+        listen(self, partial(_call_once, callback, threading.Lock()), call_later)
 
     def __await__(self) -> Generator[Any, None, T_co | Error]:
-        if not self._outcomes:
-            loop = asyncio.get_running_loop()
-            settled = asyncio.Event()
+        if self._outcome is PENDING:
+            loop, woken = asyncio.get_running_loop(), asyncio.Event()
 
-            def wake(_: object) -> None:
-                with suppress(RuntimeError):  # the loop has closed
-                    loop.call_soon_threadsafe(settled.set)
+            def wake(*_: object) -> None:
+                try:
+                    loop.call_soon_threadsafe(woken.set)
+                except RuntimeError:
+                    if not loop.is_closed():
+                        raise
 
             try:
-                self._listen(wake, wake)
-                yield from settled.wait().__await__()
+                process.sleepers.add(wake)
+                listen(self, wake, wake)
+                while catch_up() or self._outcome is PENDING:  # type: ignore[func-returns-value]
+                    yield from woken.wait().__await__()
+                    woken.clear()
             finally:
-                self._callbacks.pop(wake, None)
-        if type(self._outcomes[0][0]) is Deferred:
+                process.sleepers.discard(wake)
+                unlisten(self, wake)
+        if type(self._outcome) is Deferred:
             # In a list, as asyncio cannot carry a StopIteration even as a value.
             return (yield from asyncio.to_thread(lambda: [self.result()]).__await__())[0]
         return self.result()
@@ -107,30 +112,17 @@ class StatusFuture(Generic[T_co]):
         """Return a standard future, which raises an error as `value_or_throw` would."""
         standard: concurrent.futures.Future[T_co] = concurrent.futures.Future()
         standard.set_running_or_notify_cancel()  # cancelling it could not stop the work
-
-        def forward(future: StatusFuture[T_co]) -> None:
-            result = future.result()
-            try:
-                value = value_or_throw(result)
-            except BaseException as exception:
-                # A standard future takes a falsy exception for success.
-                standard.set_exception(exception or StatusError(cast(Error, result)))
-            else:
-                standard.set_result(value)
-
-        self.add_done_callback(forward)
+        listen(self, partial(_forward, standard), call_later)
         return standard
 
     @staticmethod
     def from_concurrent(standard: concurrent.futures.Future[T | Error], /) -> StatusFuture[T]:
         """Follow a standard future. Its exception becomes an error, and cancelling CANCELLED."""
-        from ._promise import Promise  # which needs this class first
-
         promise: Promise[T] = Promise()
 
         def forward(standard: concurrent.futures.Future[T | Error]) -> None:
             if standard.cancelled():
-                promise.set(cancelled_error("the future was cancelled"))
+                promise.set(Error(Code.CANCELLED, "the future was cancelled"))
             elif (exception := standard.exception()) is not None:
                 promise.set_exception(exception)
             else:
@@ -140,70 +132,183 @@ class StatusFuture(Generic[T_co]):
         return promise.future
 
     def __repr__(self) -> str:
-        if (failure := self._failure()) is not None:
+        if type(failure := self._outcome) is Failure:
             return f"<StatusFuture failed with {failure.error}>"
-        return f"<StatusFuture {'done' if self._outcomes else 'pending'}>"
+        return f"<StatusFuture {'done' if self.done() else 'pending'}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a StatusFuture cannot be pickled or copied; use its result")
 
-    def _failure(self) -> Failure | None:
-        """Look at the failure without counting it as read."""
-        outcome = self._outcomes[0][0] if self._outcomes else None
-        return outcome if type(outcome) is Failure else None
 
-    def _claim(self, outcome: Outcome) -> bool:
-        entry = (outcome,)
-        self._outcomes.append(entry)
-        if self._outcomes[0] is entry:
-            return True
-        del self._outcomes[1:]
-        return False
+@final
+class Promise(Generic[T]):
+    """Settles one future, once. If it is dropped unset, the future fails with ABORTED."""
 
-    def _listen(self, key: object, callback: Callable[[Any], object]) -> None:
-        self._callbacks[key] = callback
-        if self._outcomes:
-            self._notify()
+    __slots__ = ("__weakref__", "_future")
 
-    def _notify(self) -> None:
-        if self._callbacks and (calls := self._wake_waiters()):
-            first = calls[0][0]
-            if len(calls) == 1 and isinstance(first, Dependent) and self._failure() is None:
-                first(self)
+    def __init__(self) -> None:
+        self._future: StatusFuture[T] = StatusFuture()
+
+    @property
+    def future(self) -> StatusFuture[T]:
+        """The future to hand out. It does not keep the promise alive."""
+        return self._future
+
+    def set(self, result: T | Error, /) -> bool:
+        """Settle the future with a value or an error. Return whether this call was the first."""
+        return settle(self._future, Failure(result) if type(result) is Error else result)
+
+    def set_exception(self, exception: BaseException, /) -> bool:
+        """Settle the future as work that raised. Return whether this call was the first."""
+        return settle(self._future, Failure.raised(exception))
+
+    def set_deferred(self, fetch: Callable[[float | None], T | Error], /) -> bool:
+        """Settle the future with a value that lives elsewhere: each read calls `fetch(timeout)`."""
+        return settle(self._future, Deferred(fetch))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Promise cannot be pickled or copied")
+
+    def __del__(self) -> None:
+        future = getattr(self, "_future", None)  # Ctrl-C may have cut `__init__` short
+        if future is None or future.done() or future._process is not process.identity:
+            return
+        # A finalizer may wait for no lock and run no callback, so it hands over what needs either.
+        failure = Failure(Error(Code.ABORTED, "its promise was dropped"))
+        if not future._lock.acquire(blocking=False):
+            return run_elsewhere((partial(settle, future), failure))
+        try:
+            claimed = _claim(future, failure)
+        finally:
+            future._lock.release()
+        if claimed and future._listeners:
+            run_elsewhere((_notify, future))
+
+
+def peek(future: StatusFuture[Any]) -> Outcome:
+    """Return the outcome or PENDING. A failure does not count as read."""
+    return future._outcome
+
+
+def settle(future: StatusFuture[Any], outcome: Outcome) -> bool:
+    """Give a pending future its outcome, and tell its listeners. Return whether it was pending."""
+    try:
+        if (claimed := _claim(future, outcome)) and future._listeners:
+            _notify(future)
+    except BaseException:
+        process.unfinished.append((_notify, future))
+        raise
+    if process.unfinished:
+        run()
+    return claimed
+
+
+def fail_all(futures: Sequence[StatusFuture[Any]], failure: Failure) -> bool:
+    """Fail the pending ones, all before any callback runs. Return whether there were some."""
+    again: list[Call] = [(partial(_claim, future), failure) for future in futures]
+    again += [(_notify, future) for future in futures]
+    try:
+        calls: list[Call] = [(_notify, future) for future in futures if _claim(future, failure)]
+        run(calls)
+    except BaseException:
+        process.unfinished += again
+        raise
+    return bool(calls)
+
+
+def listen(future: StatusFuture[Any], key: object, listener: Listener) -> None:
+    """Call `listener` when the future settles, or now if it has."""
+    if future._outcome is PENDING:
+        if future._process is not process.identity:
+            # Whatever would settle it stayed in the parent, and the listeners are the parent's too.
+            future._lock, future._listeners = RLock(), {}
+            _claim(future, Failure(Error(Code.FAILED_PRECONDITION, "it was pending at a fork")))
+        with future._lock:
+            if future._outcome is PENDING:
+                future._listeners[key] = listener
+                return
+    if (call := listener(key, future)) is not None:
+        run([call])
+
+
+def unlisten(future: StatusFuture[Any], key: object) -> None:
+    with future._lock:
+        if future._outcome is PENDING and key in future._listeners:
+            del future._listeners[key]
+
+
+def call_later(function: Callable[[Any], object], future: StatusFuture[Any]) -> Call:
+    """The listener whose key is a function of the future, which must be safe to repeat."""
+    return function, future
+
+
+def wait(future: StatusFuture[Any], timeout: float | None) -> Error | None:
+    """Return None once the future has settled, or else why the wait ended."""
+    check_timeout(timeout)
+    waiter, error = Waiter(), None
+    try:
+        listen(future, waiter, Waiter.wake)
+        catch_up()
+        if not future.done() and (timeout is None or timeout > 0):
+            if this_thread.worker is None:
+                waiter.sleep_until(future.done, timeout)
             else:
-                run_callbacks(calls)
+                error = this_thread.worker.block(future, waiter, timeout)
+    finally:
+        unlisten(future, waiter)
+    if future.done():
+        return None
+    return Error(Code.DEADLINE_EXCEEDED, f"no result in {timeout} s") if error is None else error
 
-    def _wake_waiters(self) -> list[Call]:
-        """Wake the blocked threads, and hand over the other callbacks, each to one caller only."""
-        calls: list[Call] = []
-        while self._callbacks:
-            try:
-                _, callback = self._callbacks.popitem()
-            except KeyError:
-                break
-            if type(callback) is Waiter:
-                callback()
-            else:
-                calls.append((callback, self))
-        calls.reverse()
-        return calls
 
-    def _wait(self, timeout: float | None) -> Error | None:
-        check_timeout(timeout)
-        run_queued_callbacks()
-        error = None
-        if timeout is None or timeout > 0:
-            waiter = Waiter()
-            try:
-                self._callbacks[waiter] = waiter
-                if self._outcomes:
-                    return None
-                if this_thread.worker is None:
-                    waiter.wait(timeout)
-                else:
-                    error = this_thread.worker.block(self, waiter, timeout)
-            finally:
-                self._callbacks.pop(waiter, None)
-        if self._outcomes:
-            return None
-        return deadline_exceeded_error(f"no result in {timeout} s") if error is None else error
+def _claim(future: StatusFuture[Any], outcome: Any) -> bool:
+    failed = type(outcome) is Failure
+    with future._lock:
+        if future._outcome is not PENDING:
+            return False
+        future._outcome = outcome
+        if failed:
+            outcome.held = True
+        return True
+
+
+def _notify(future: StatusFuture[Any]) -> None:
+    if future._outcome is not PENDING:
+        listeners, calls = future._listeners, []
+        for key in listeners:
+            if (call := listeners[key](key, future)) is not None:
+                calls.append(call)
+        if calls:
+            run(calls)
+        future._listeners = {}  # last, so that an interrupt leaves them there for the next try
+
+
+def _call_once(callback: Callable[[Any], object], unused: threading.Lock, future: object) -> None:
+    if unused.acquire(blocking=False):
+        try:
+            callback(future)
+        except BaseException as exception:
+            if not isinstance(exception, Exception) and on_main_thread():
+                raise  # Ctrl-C
+            logger.exception("A future's callback raised")
+
+
+def _forward(standard: concurrent.futures.Future[Any], future: StatusFuture[Any]) -> None:
+    with suppress(concurrent.futures.InvalidStateError):  # this is a repeat
+        try:
+            value = value_or_throw(future.result())
+        except BaseException as exception:
+            cause = getattr(future.status(), "cause", None)
+            interrupted = type(exception) in {KeyboardInterrupt, RecursionError} - {type(cause)}
+            if interrupted and type(future._outcome) is not Deferred:
+                raise
+            # The frames that just raised it lead back to the future, which would make a cycle.
+            entry: Any = exception.__traceback__
+            while entry.tb_next and entry.tb_next.tb_frame.f_back is entry.tb_frame:
+                entry = entry.tb_next
+            exception.__traceback__ = entry.tb_next
+            del entry
+            # A standard future takes a falsy exception for success.
+            standard.set_exception(exception or StatusError(from_exception(exception)))
+        else:
+            standard.set_result(value)

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import final
 
-from .. import Error, OkStatus, Status, cancelled_error, throw_if_error
-from ._future import StatusFuture
+from .. import OkStatus, Status, cancelled_error, throw_if_error
+from ._future import StatusFuture, peek, wait
+from ._outcome import Failure
 from ._run import Run, Schedulers
 from ._task import AsyncTask
-from ._threads import check_timeout
+from ._waiting import check_timeout
 
 
 @final
@@ -41,7 +42,7 @@ class TaskGraph:
 
     def start(self, schedulers: Schedulers) -> StatusFuture[OkStatus]:
         """Start a run. Its future holds the outcome of `run`, an exception as an error."""
-        return self._start(schedulers).future
+        return self._prepare(schedulers).start()
 
     def run(self, schedulers: Schedulers, timeout: float | None = None) -> Status:
         """Run on one scheduler, or on a mapping from device to scheduler.
@@ -50,20 +51,22 @@ class TaskGraph:
         After a failure no op starts, and those that are running are waited for.
         """
         check_timeout(timeout)
-        run = self._start(schedulers)
+        run = self._prepare(schedulers)
         try:
-            if (gave_up := run.future._wait(timeout)) is not None:
+            if (gave_up := wait(future := run.start(), timeout)) is not None:
                 run.stop(gave_up.with_context("running the graph"))
         except BaseException:
             run.stop(cancelled_error("the run was interrupted"))
             raise
-        status = run.future.status()
-        failure = run.future._failure()
-        if failure is None or (exception := failure.exception) is None:
+        status, failure = future.status(), peek(future)
+        if type(failure) is not Failure or failure.exception is None:
             return status
-        if isinstance(status, Error) and status.cause is exception:
-            throw_if_error(status, {status.code: type(exception)})  # with a note that names the op
-        raise exception
+        try:
+            if failure.error.cause is failure.exception:  # with a note that names the op
+                throw_if_error(status, {failure.error.code: type(failure.exception)})
+            raise failure.exception
+        finally:
+            del future, status, failure  # see `outcome_of`
 
-    def _start(self, schedulers: Schedulers) -> Run:
-        return Run([node.task for node in self._indices], self._parents, schedulers)
+    def _prepare(self, schedulers: Schedulers) -> Run:
+        return Run([node.task.ops for node in self._indices], self._parents, schedulers)

@@ -1,5 +1,6 @@
 """How a piece of work ended."""
 
+import enum
 import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -9,6 +10,15 @@ from .. import Code, Error, from_exception
 logger = logging.getLogger("statusor.runtime")
 
 
+class State(enum.Enum):
+    PENDING = enum.auto()
+
+
+PENDING = State.PENDING
+# PENDING, a value, a Deferred or a Failure.
+Outcome: TypeAlias = object
+
+
 class Failure:
     """An error on its way to a reader.
 
@@ -16,23 +26,23 @@ class Failure:
     if none of them was read.
     """
 
-    __slots__ = ("error", "exception", "read")
+    held = False  # by any future, ever. One that came too late is not worth a log.
+    read = False
 
     def __init__(self, error: Error, exception: BaseException | None = None) -> None:
         self.error = error
         # Set when the work raised, as opposed to returning an error that has a cause.
         self.exception = exception
-        self.read = False
 
     @classmethod
     def raised(cls, exception: BaseException) -> "Failure":
         error = from_exception(exception)
-        if error.code is Code.RESOURCE_EXHAUSTED:
-            exception.with_traceback(None)  # it may only wrap the cause, and hold frames too
+        if error.code is Code.RESOURCE_EXHAUSTED and error.cause is not exception:
+            exception.with_traceback(None)  # it only wraps the cause, but holds frames too
         return cls(error, exception)
 
     def __del__(self) -> None:
-        if not self.read:
+        if self.held and not self.read:
             logger.error("A future failed, and nothing read its error: %s", self.error.format())
 
 
@@ -40,11 +50,3 @@ class Deferred(NamedTuple):
     """A value that exists elsewhere, and is fetched by whoever reads it."""
 
     fetch: Callable[[float | None], Any]
-
-
-# A value, a Deferred or a Failure.
-Outcome: TypeAlias = object
-
-
-def outcome_of(result: object) -> Outcome:
-    return Failure(result) if type(result) is Error else result

@@ -1,215 +1,212 @@
-"""A scheduler's threads and its unfinished jobs.
+"""A scheduler's unfinished jobs, from admission to closing."""
 
-Submitting and finishing take no lock. Each side writes its own state first and then reads the
-other's, so of a job and a `close` that race, at least one sees the other.
-"""
-
-from __future__ import annotations
-
-import atexit
-import os
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
-from .. import Error, cancelled_error, resource_exhausted_error
-from ._future import StatusFuture
-from ._job import Job
-from ._outcome import Failure
+from .. import Error, cancelled_error, failed_precondition_error, resource_exhausted_error
+from ._calls import Call, catch_up, process, run_elsewhere
+from ._closer import Closer
+from ._future import Listener, StatusFuture, fail_all, listen, peek, settle, unlisten
+from ._job import Job, outcome_of
+from ._launches import Launches
+from ._outcome import Failure, Outcome
 from ._queue import Marker, ReadyQueue
-from ._threads import Waiter, run_callbacks, run_queued_callbacks, this_thread, wait_interruptibly
+from ._waiting import Waiter
 
 _ABORTED = "the scheduler was shut down"
 
 
 class Pool:
-    def __init__(self) -> None:
-        self.queue: ReadyQueue[Job] = ReadyQueue()
-        self.jobs: dict[Job, StatusFuture[Any]] = {}
-        self.waiters: set[Waiter] = set()
-        # The jobs that called `close`, and so may submit no more.
-        self.closers: set[Job] = set()
-        self.closing = False
-        self.aborted = False
-        self._launches: dict[Hashable, dict[Job, None]] = {}
-        self._launches_lock = threading.RLock()
-        self._changed = Waiter()
-        self._drain_lock = threading.Lock()
+    def __init__(self, max_pending: int | None) -> None:
+        self.queue: ReadyQueue[Job | None] = ReadyQueue()
+        self.launches = Launches()
+        # A job is admitted wholly before closing begins, or after. The lock is held across no call
+        # on that path: a thread can lose the GIL at a call, and the others would queue behind it.
+        self._lock = threading.RLock()
+        self._closing = self.aborted = False
+        self._jobs: dict[StatusFuture[Any], Job] = {}
+        # A job may be queued twice. Whoever removes its call from here is the one to run it.
+        self._calls: dict[Job, tuple[Any, ...]] = {}
+        self._max_pending = max_pending
+        # A job leaves this before its future settles, so that whoever waited for it finds room.
+        self._counted: dict[Job, None] = {}
+        self._blocked: set[Waiter] = set()
+        self._closers: set[Closer] = set()
 
-    def add_launch(self, job: Job) -> None:
-        with self._launches_lock:
-            self._launches.setdefault(job.launch_id, {})[job] = None
+    def submit(
+        self, job: Job, function: Callable[..., object], args: Any, parent: Any, launch: Hashable
+    ) -> None:
+        future: Any = job.future
+        try:
+            self._calls[job] = copy_context(), function, args
+            if (refusal := self._admit(job, future, parent)) is not None:
+                del self._calls[job]
+                settle(future, Failure(refusal))
+                return
+            if launch is not None:
+                listen(future, (job,), self._on_own_future)
+                self.launches.track(launch, future)
+            inputs = []
+            for argument in args:
+                if type(argument) is StatusFuture:
+                    inputs.append(argument)
+            if inputs:
+                self._await(job, inputs, self._on_argument)
+            else:
+                self._enqueue(job)
+        except BaseException:  # an interrupt must not leave a job that `close` would wait for
+            process.unfinished.append((self._cancel, [job]))
+            catch_up()
+            raise
 
-    def poison(self, launch_id: Hashable, error: Error) -> bool:
-        with self._launches_lock:
-            jobs = list(self._launches.get(launch_id, ()))
-        return self.fail(jobs, error)
+    def _admit(self, job: Job, future: StatusFuture[Any], parent: Job | None) -> Error | None:
+        with self._lock:
+            if self._closing and (self.aborted or parent is None or not parent.may_submit):
+                return failed_precondition_error("the scheduler is closed")
+            if self._max_pending is not None:
+                if len(self._counted) >= self._max_pending:
+                    return resource_exhausted_error(f"{self._max_pending} tasks are pending")
+                self._counted[job] = None
+            self._jobs[future] = job
+        return None
 
-    def fail(self, jobs: Iterable[Job], error: Error) -> bool:
-        """Settle all of `jobs` before any callback runs, so that none of them starts meanwhile."""
-        failure = Failure(error)
-        futures = [(job, self.jobs.get(job)) for job in jobs]
-        calls = [
-            (job.finish, future) for job, future in futures if future and future._claim(failure)
-        ]
-        if not calls:
-            failure.read = True
-        run_callbacks(calls)
-        return bool(calls)
+    def _enqueue(self, job: Job) -> None:
+        if self._closing:
+            self._stir(job)
+        self.queue.put(job, job.depth, job.priority)
 
-    def forget(self, job: Job) -> None:
-        if job.launch_id is not None:
-            with self._launches_lock:
-                launch = self._launches.get(job.launch_id, {})
-                launch.pop(job, None)
-                if not launch:
-                    self._launches.pop(job.launch_id, None)
-        self.jobs.pop(job, None)
-        if self.closing:
+    def _await(self, job: Job, futures: list[StatusFuture[Any]], listener: Listener) -> None:
+        job.awaited = {*futures}
+        for future in futures:
+            listen(future, job, listener)
+        if job.future is None:  # it ended meanwhile, too early to unhook these
+            self._forget(job)
+        if self._closing:
+            self._stir(job)
+
+    def _on_argument(self, job: Job, future: StatusFuture[Any]) -> Call | None:
+        if type(peek(future)) is Failure:
+            return self._on_result(job, future)
+        job.awaited.discard(future)
+        if not job.awaited:
+            self._enqueue(job)
+        return None
+
+    def _on_result(self, job: Job, future: StatusFuture[Any]) -> Call:
+        self._stir(job)
+        return partial(self.end, job), peek(future)
+
+    def _on_wait_over(self, job: Job, future: StatusFuture[Any]) -> None:
+        job.awaited.discard(future)
+        self._stir(job)
+
+    def _on_own_future(self, key: tuple[Job], _: StatusFuture[Any]) -> Call | None:
+        self._counted.pop(job := key[0], None)
+        return None if job.ending else (self._forget, job)  # it was poisoned
+
+    def run(self, job: Job) -> None:
+        if (call := self._calls.pop(job, None)) is None:
+            return
+        job.running, future = True, job.future
+        try:
+            if future is None or future.done() or self.aborted:
+                return self._cancel([job])
+            outcome = outcome_of(*call)
+            del call
+            if type(outcome) is not StatusFuture:
+                self.end(job, outcome)
+            elif outcome.done():
+                self.end(job, peek(outcome))
+            else:
+                self._await(job, [outcome], self._on_result)
+                job.running = False
+                self._stir(job)
+                if self.aborted:  # which spared this job, as it was running
+                    self._cancel([job])
+        finally:
+            future = outcome = None  # see `outcome_of`
+
+    def block(self, job: Job, future: Any, waiter: Waiter, timeout: float | None) -> Error | None:
+        """Sleep in a job's function, until `future` settles or the pool is aborted."""
+        try:
+            self._blocked.add(waiter)
+            self._await(job, [future], self._on_wait_over)
+            waiter.sleep_until(lambda: self.aborted or future.done(), timeout)
+        finally:
+            self._blocked.discard(waiter)
+            unlisten(future, job)
+            self._on_wait_over(job, future)
+        return cancelled_error(_ABORTED) if self.aborted else None
+
+    def end(self, job: Job, outcome: Outcome) -> None:
+        job.ending = True
+        if self._counted:
+            self._counted.pop(job, None)
+        if (future := job.future) is not None:
+            settle(future, outcome)
+        self._forget(job)  # last, so that a closing scheduler takes the work that callbacks submit
+
+    def _cancel(self, jobs: list[Job], reason: str = "submit was interrupted") -> None:
+        futures = [future for job in jobs if (future := job.future) is not None]
+        fail_all(futures, Failure(cancelled_error(_ABORTED if self.aborted else reason)))
+        for job in jobs:
+            self.end(job, None)
+
+    def _forget(self, job: Job) -> None:
+        self._calls.pop(job, None)
+        self._jobs.pop(job.future, None)  # type: ignore[arg-type]
+        job.future, job.may_submit = None, False
+        if job.awaited:
+            for future in [*job.awaited]:
+                unlisten(future, job)
+            job.awaited.clear()
+        if self._closing:
             self.begin_closing()
+            self._stir(job)
+
+    def _stir(self, job: Job) -> None:
+        for closer in [*self._closers]:
+            closer.stirred.append(job)
+            closer.wake()
+
+    def abandon(self) -> None:
+        """What the finalizer of a dropped scheduler does."""
+        if not self._closing:
+            run_elsewhere((Pool.begin_closing, self))
 
     def begin_closing(self) -> None:
-        """Let the threads end with the last job. Safe in a finalizer."""
-        self.closing = True
-        if not self.jobs:
+        """Refuse outside work, and let the threads end with the last job."""
+        with self._lock:
+            self._closing = True
+        if not self._jobs:
             self.queue.put(Marker.SHUTDOWN)
-        self.reconsider()
-
-    def reconsider(self, parked: Job | None = None) -> None:
-        """Tell `drain` that a job has ended or begun to wait."""
-        if self.aborted and parked is not None and not parked.running:
-            self.fail([parked], cancelled_error(_ABORTED))
-        self._changed()
 
     def drain(self) -> None:
         """Wait until no job is left, cancelling those that nothing here can bring to an end."""
-        run_queued_callbacks()
-        with self._drain_lock:
-            while self.jobs and not self.aborted:
-                # Follow the jobs that can go on, so as not to look at all of them at each change.
-                for job in self.jobs.copy():
-                    while job in self.jobs and not (job.awaited or job.blocked_on or self.aborted):
-                        self._changed.wait(None)
-                error = cancelled_error("the scheduler closed while this waited for other work")
-                if self.fail(self._stranded(), error):
-                    run_queued_callbacks()
-                elif self.jobs and not self.aborted:
-                    self._changed.wait(None)
 
-    def _stranded(self) -> list[Job]:
-        """Return the jobs that await an outside future, if no job at all can go on."""
-        jobs = self.jobs.copy()
-        blocked = {job: future for job in jobs if (future := job.blocked_on)}
-        awaited: dict[Job, list[StatusFuture[Any]]] = {}
-        for job in jobs:
-            futures = [blocked[job]] if job in blocked else job.awaited
-            awaited[job] = [future for future in futures if not future.done()]
-            if not awaited[job] or any(future._failure() for future in futures):
-                return []
-        # Futures never go back to pending. If these still are, then all were at one moment.
-        if any(future.done() for futures in awaited.values() for future in futures):
-            return []
-        if self.jobs.copy() != jobs or any(job.blocked_on is not blocked[job] for job in blocked):
-            return []
-        own = set(jobs.values())
-        outside = [job for job in jobs if not own.issuperset(awaited[job])]
-        # With nothing outside, the jobs await each other in a ring.
-        return [job for job in outside or jobs if job not in blocked]
+        def drained() -> bool:
+            if stranded := closer.stranded():
+                self._cancel(stranded, "the scheduler closed while this waited for other work")
+            return self.aborted or not self._jobs
+
+        closer = Closer(self._jobs)
+        try:
+            self._closers.add(closer)
+            closer.stirred += [*self._jobs.values()]
+            closer.sleep_until(drained, None, in_slices=True)
+        finally:
+            self._closers.discard(closer)
+        if self.aborted:  # perhaps only in part, by a thread that was interrupted
+            self.abort()
 
     def abort(self) -> None:
         """Cancel all that is not running, and end the waits of all that is."""
-        self.aborted = self.closing = True
+        with self._lock:
+            self.aborted = self._closing = True
         self.queue.put(Marker.SHUTDOWN)
-        self.fail([job for job in self.jobs.copy() if not job.running], cancelled_error(_ABORTED))
-        for waiter in self.waiters.copy():
-            waiter()
-        self.reconsider()
-
-    def join(self) -> None:
-        while workers := [worker for worker in _workers() if worker.pool is self]:
-            for worker in workers:
-                if worker.is_alive():
-                    # After Ctrl-C in `join` itself, 3.11 takes the thread for ended.
-                    wait_interruptibly(worker.finished.wait)
-                    worker.join()
-
-
-class Worker(threading.Thread):
-    def __init__(self, pool: Pool) -> None:
-        # A daemon, or exit would wait for it before `_at_exit` could stop it.
-        super().__init__(name="statusor-worker", daemon=True)
-        self.pool = pool
-        self.job: Job | None = None
-        self.finished = threading.Event()
-
-    def run(self) -> None:
-        this_thread.worker = self
-        pool = self.pool
-        try:
-            while type(entry := pool.queue.get()) is Job:
-                if pool.aborted:
-                    pool.reconsider(entry)
-                else:
-                    self.job = entry
-                    entry.run()
-                    self.job = None
-            if entry is Marker.SHUTDOWN:
-                pool.queue.put(entry)  # for the next thread
-        finally:
-            self.finished.set()
-
-    def block(self, future: Any, waiter: Waiter, timeout: float | None) -> Error | None:
-        """Wait while a spare thread works. Running other jobs here could bury one they need."""
-        pool, job = self.pool, self.job
-        if job is None:  # a finalizer, between two jobs
-            waiter.wait(timeout)
-            return None
-        job.blocked_on = future
-        pool.waiters.add(waiter)
-        try:
-            if not pool.aborted:
-                try:
-                    Worker(pool).start()
-                except (RuntimeError, MemoryError) as refusal:
-                    return resource_exhausted_error(f"no thread can stand in for a wait: {refusal}")
-                pool.reconsider()
-                waiter.wait(timeout)
-                pool.queue.put(Marker.EMPTY)
-        finally:
-            pool.waiters.discard(waiter)
-            job.blocked_on = None
-        return cancelled_error(_ABORTED) if pool.aborted else None
-
-
-def _workers() -> list[Worker]:
-    return [thread for thread in threading.enumerate() if isinstance(thread, Worker)]
-
-
-@atexit.register
-def _at_exit() -> None:
-    # A daemon thread that is still inside native code at exit can abort the process.
-    while pools := {worker.pool for worker in _workers()}:
-        for pool in pools:
-            pool.abort()
-        for pool in pools:
-            pool.join()
-
-
-def _guard_forks() -> None:
-    """A forked child has no workers, so its schedulers refuse work that would never run."""
-    pools: set[Pool] = set()
-
-    def close_in_child() -> None:
-        for pool in pools:
-            pool.aborted = pool.closing = True
-        pools.clear()
-
-    os.register_at_fork(
-        before=lambda: pools.update(worker.pool for worker in _workers()),
-        after_in_parent=pools.clear,
-        after_in_child=close_in_child,
-    )
-
-
-if hasattr(os, "register_at_fork"):
-    _guard_forks()
+        self._cancel([job for job in [*self._jobs.values()] if not job.running])
+        for waiter in [*self._blocked]:
+            waiter.wake()

@@ -1,96 +1,108 @@
 """One run of a task graph: submits each op in its turn, and picks the outcome."""
 
-from __future__ import annotations
-
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from .. import OK, Code, Error, OkStatus, invalid_argument_error
-from ._future import StatusFuture
-from ._outcome import Failure, Outcome
-from ._promise import Promise
+from .. import OK, Code, Error, OkStatus, cancelled_error, invalid_argument_error
+from ._future import StatusFuture, call_later, listen, peek, settle
+from ._outcome import PENDING, Failure, Outcome
 from ._scheduler import Scheduler
 
-if TYPE_CHECKING:
-    from ._task import AsyncTask
-
 Schedulers: TypeAlias = Scheduler | Mapping[Any, Scheduler]
+# A task's index, and an op's within it.
+Place: TypeAlias = tuple[int, int]
+
+
+class Step(Protocol):
+    fn: Callable[[], object]
+    name: str
+    device: Hashable
 
 
 class Run:
     def __init__(
-        self, tasks: Sequence[AsyncTask], parents: Sequence[Sequence[int]], schedulers: Schedulers
+        self, tasks: Sequence[Sequence[Step]], parents: Sequence[Sequence[int]], on: Schedulers
     ) -> None:
-        if isinstance(schedulers, Scheduler):
-            schedulers = dict.fromkeys({task.device for task in tasks}, schedulers)
-        if not isinstance(schedulers, Mapping):
-            raise TypeError(f"expected a Scheduler or a mapping of them, not {schedulers!r}")
-        self._schedulers = dict(schedulers)
+        if isinstance(on, Scheduler):
+            on = dict.fromkeys({ops[0].device for ops in tasks}, on)
+        if not isinstance(on, Mapping):
+            raise TypeError(f"expected a Scheduler or a mapping of them, not {on!r}")
+        self._schedulers = dict(on)
         self._tasks = tasks
         self._context = copy_context()
-        self._promise: Promise[OkStatus] = Promise()
-        self.future = self._promise.future
         self._children: list[list[int]] = [[] for _ in tasks]
         for child, its_parents in enumerate(parents):
             for parent in its_parents:
                 self._children[parent].append(child)
 
         self._lock = threading.RLock()  # for the rest
+        # None once it has settled: an op's traceback holds this run, and the future its error.
+        self._future: StatusFuture[OkStatus] | None = None
         self._parents_left = [len(its_parents) for its_parents in parents]
         self._tasks_left = len(tasks)
-        self._running: set[tuple[int, int]] = set()
+        self._submitted: set[Place] = set()
+        self._running: set[Place] = set()
         self._failures: list[tuple[Failure, str | None]] = []
-        self._stopped = self._ended = False
+        self._stopped = False
+        self._verdict: Outcome = PENDING
 
-        for task in tasks:
-            if not isinstance(self._schedulers.get(task.device), Scheduler):
-                self.stop(invalid_argument_error(f"no scheduler for device {task.device!r}"))
-                return
-        for index, its_parents in enumerate(parents):
-            if not its_parents:
-                self._submit(index, 0)
+    def start(self) -> StatusFuture[OkStatus]:
+        future = self._future = StatusFuture()
+        for ops in self._tasks:
+            if not isinstance(self._schedulers.get(ops[0].device), Scheduler):
+                self.stop(invalid_argument_error(f"no scheduler for device {ops[0].device!r}"))
+        for index in [index for index, left in enumerate(self._parents_left) if not left]:
+            self._submit((index, 0))
         self._end_if_due()
+        return future
 
     def stop(self, error: Error) -> None:
         """End now, without waiting for running ops. An earlier failure still wins."""
-        failure = Failure(error)
-        failure.read = True
         with self._lock:
             self._stopped = True
-            self._failures.append((failure, None))
+            if self._verdict is PENDING:
+                self._failures.append((Failure(error), None))
             self._running.clear()
         self._end_if_due()
 
-    def _submit(self, index: int, step: int) -> None:
+    def _submit(self, place: Place) -> None:
         if not self._stopped:
-            submit = self._schedulers[self._tasks[index].device].submit
+            op = self._tasks[place[0]][place[1]]
+            self._submitted.add(place)
             # Every op sees the context of whoever started the run.
-            future = self._context.copy().run(submit, self._call, index, step)
-            future.add_done_callback(partial(self._settled, index, step))
+            future = self._context.copy().run(self._schedulers[op.device].submit, self._call, place)
+            listen(future, partial(self._settled, place), call_later)
 
-    def _call(self, index: int, step: int) -> object:
+    def _call(self, place: Place) -> object:
         with self._lock:
             if self._stopped:
                 return None
-            self._running.add((index, step))
-        result = self._tasks[index].ops[step].fn()
-        if type(result) is StatusFuture and not result.done():
-            with self._lock:
-                self._running.discard((index, step))
-            self._end_if_due()
-        return result
+            self._running.add(place)
+        try:
+            result = self._tasks[place[0]][place[1]].fn()
+            if type(result) is StatusFuture and not result.done():
+                with self._lock:
+                    self._running.discard(place)
+                self._end_if_due()
+            return result
+        finally:
+            result = None  # see `outcome_of`
 
-    def _settled(self, index: int, step: int, future: StatusFuture[Any]) -> None:
-        ops = self._tasks[index].ops
+    def _settled(self, place: Place, future: StatusFuture[Any]) -> None:
+        if place not in self._submitted:  # a repeat, which cannot tell what the first try submitted
+            return self.stop(cancelled_error("the run was interrupted"))
+        self._submitted.remove(place)
+        index, step = place
+        ops = self._tasks[index]
         ready = []
         with self._lock:
-            self._running.discard((index, step))
-            if (failure := future._failure()) is not None:
+            self._running.discard(place)
+            if type(failure := peek(future)) is Failure:
                 self._stopped = True
-                if not self._ended:
+                if self._verdict is PENDING:
                     self._failures.append((failure, ops[step].name))
                 elif failure.error.code is Code.CANCELLED:
                     failure.read = True
@@ -103,17 +115,20 @@ class Run:
                     if not self._parents_left[child]:
                         ready.append((child, 0))
         for place in ready:
-            self._submit(*place)
+            self._submit(place)
         self._end_if_due()
 
     def _end_if_due(self) -> None:
         with self._lock:
-            if self._ended or (self._running if self._stopped else self._tasks_left):
+            future = self._future
+            if future is None or (self._running if self._stopped else self._tasks_left):
                 return
-            self._ended = True
-            outcome = self._outcome()
-            self._failures.clear()
-        self._promise._settle(outcome)
+            if self._verdict is PENDING:
+                self._verdict = self._outcome()
+            verdict = self._verdict
+        settle(future, verdict)
+        with self._lock:
+            self._future, self._verdict, self._failures = None, None, []
 
     def _outcome(self) -> Outcome:
         if not self._failures:

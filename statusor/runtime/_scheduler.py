@@ -1,17 +1,19 @@
 """`Scheduler`: what users call. It checks their input, and leaves the work to its pool."""
 
 import math
+import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, Self, TypeVar, final, overload
 
-from .. import Error, cancelled_error, failed_precondition_error
+from .. import Error
+from ._calls import this_thread
 from ._future import StatusFuture
 from ._job import Job
-from ._pool import Pool, Worker
-from ._threads import this_thread
+from ._pool import Pool
+from ._worker import Worker, join
 
 T = TypeVar("T")
 
@@ -37,17 +39,20 @@ class SupportsSubmit(Protocol):
 class Scheduler:
     """Runs functions on `workers` threads, by default four more than CPUs, up to 32.
 
-    It is a context manager. An exception that leaves the `with` cancels unstarted work.
+    While `max_pending` tasks are unfinished, `submit` gives RESOURCE_EXHAUSTED. It is a context
+    manager, and an exception that leaves the `with` cancels unstarted work.
     """
 
-    def __init__(self, workers: int | None = None) -> None:
+    def __init__(self, workers: int | None = None, *, max_pending: int | None = None) -> None:
         if workers is None:
             workers = min(32, (os.cpu_count() or 1) + 4)
-        if workers < 1:
-            raise ValueError(f"workers must be at least 1, not {workers}")
-        self._pool = Pool()
+        for name, count in ("workers", workers), ("max_pending", max_pending):
+            if count is not None and operator.index(count) < 1:
+                raise ValueError(f"{name} must be at least 1, not {count}")
+        self._pool = Pool(max_pending)
+        _schedulers.add(self)
         # The threads hold only the pool, so they end after a scheduler that is dropped unclosed.
-        weakref.finalize(self, self._pool.begin_closing)
+        weakref.finalize(self, self._pool.abandon).atexit = False
         try:
             for _ in range(workers):
                 Worker(self._pool).start()
@@ -92,24 +97,12 @@ class Scheduler:
             if math.isnan(priority):
                 raise ValueError("priority must be a number, not NaN")
             priority = float(priority)
-        pool = self._pool
-        parent = None if this_thread.worker is None else self._own_job()
-        job = Job(pool, function, args, launch_id, priority, parent.depth + 1 if parent else 0)
-        future: StatusFuture[Any] = StatusFuture()
         if launch_id is not None:
             hash(launch_id)
-        try:
-            pool.jobs[job] = future
-            if launch_id is not None:
-                pool.add_launch(job)
-            # A job that is allowed to finish may need to submit more.
-            if pool.closing and (pool.aborted or parent not in pool.jobs or parent in pool.closers):
-                pool.fail([job], failed_precondition_error("the scheduler is closed"))
-            else:
-                job.start()
-        except BaseException:  # Ctrl-C must not leave a job that `close` would wait for
-            pool.fail([job], cancelled_error("submit was interrupted"))
-            raise
+        parent = None if this_thread.worker is None else self._own_job()
+        future: StatusFuture[Any] = StatusFuture()
+        job = Job(future, parent.depth + 1 if parent else 0, priority)
+        self._pool.submit(job, function, args, parent, launch_id)
         return future
 
     def poison(self, launch_id: Hashable, error: Error) -> bool:
@@ -118,9 +111,7 @@ class Scheduler:
         Work under way is not interrupted, and its result is dropped. Returns whether anything
         was pending. Later submissions under the same id run.
         """
-        if type(error) is not Error:
-            raise TypeError(f"poison takes an Error, not {type(error).__name__}")
-        return self._pool.poison(launch_id, error)
+        return self._pool.launches.poison(launch_id, error)
 
     def close(self) -> None:
         """Run all that can run, and cancel what still awaits an outside future.
@@ -130,7 +121,7 @@ class Scheduler:
         pool = self._pool
         pool.begin_closing()
         if (job := self._own_job()) is not None:
-            pool.closers.add(job)
+            job.may_submit = False
             threading.Thread(target=pool.drain, name="statusor-closer", daemon=True).start()
             return
         try:
@@ -138,7 +129,7 @@ class Scheduler:
         except BaseException:
             self._abort()
             raise
-        pool.join()
+        join(pool)
 
     def __enter__(self) -> Self:
         return self
@@ -152,8 +143,20 @@ class Scheduler:
     def _abort(self) -> None:
         self._pool.abort()
         if self._own_job() is None:
-            self._pool.join()
+            join(self._pool)
 
     def _own_job(self) -> Job | None:
         worker = this_thread.worker
         return worker.job if type(worker) is Worker and worker.pool is self._pool else None
+
+
+def _close_in_child() -> None:
+    """A forked child has no workers, so its schedulers refuse work that would never run."""
+    for scheduler in _schedulers:
+        scheduler._pool = Pool(None)
+        scheduler._pool.abort()
+
+
+_schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_in_child)

@@ -39,4 +39,4 @@ class AsyncTask:
 
     def run(self, scheduler: Scheduler) -> StatusFuture[OkStatus]:
         """Start the chain afresh. A failure's message names the op."""
-        return Run([self], [()], scheduler).future
+        return Run([self.ops], [()], scheduler).start()
