@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, final
 
 import distributed
 
 from statusor import Error
-from statusor.runtime import Promise, StatusFuture
+from statusor.runtime import Launches, Promise, StatusFuture
 
 from ._link import Link
 from ._task import Task
@@ -27,8 +26,7 @@ class DaskScheduler:
             raise TypeError(f"expected a distributed.Client, not {type(client).__name__}")
         self._client: Any = client
         self._link = Link(client)
-        self._lock = threading.RLock()
-        self._launches: dict[Hashable, set[Promise[Any]]] = {}
+        self._launches = Launches()
 
     def submit(
         self,
@@ -41,7 +39,8 @@ class DaskScheduler:
         """Call `function` on a worker, once the futures among `args` have values.
 
         Its value stays there until `result` or `await` fetches it. It may run twice, if a worker
-        is lost, and it cannot return a future.
+        is lost, and it cannot return a future. If an argument fails, `function` is skipped and its
+        future gets that error. The `dask.annotate` that is in force here applies to it.
         """
         if not callable(function):
             raise TypeError(f"submit takes a function, not {type(function).__name__}")
@@ -49,28 +48,14 @@ class DaskScheduler:
             raise ValueError("priority must be a number, not NaN")
         hash(launch_id)
         promise: Promise[T] = Promise()
-        if launch_id is not None:
-            with self._lock:
-                self._launches.setdefault(launch_id, set()).add(promise)
-            promise.future.add_done_callback(lambda _: self._forget(launch_id, promise))
+        self._launches.track(launch_id, promise.future)
         Task(self._client, self._link, promise, function, args, priority).start()
         return promise.future
 
     def poison(self, launch_id: Hashable, error: Error) -> bool:
         """Fail every pending execution that has `launch_id`, and so all that depends on them.
 
-        Dask is told to drop them, which stops those that it has not started.
+        Dask is told to drop them, which stops those that it has not started. Returns whether
+        anything was pending.
         """
-        if type(error) is not Error:
-            raise TypeError(f"poison takes an Error, not {type(error).__name__}")
-        with self._lock:
-            promises = self._launches.pop(launch_id, set())
-        wins = [promise.set(error) for promise in promises]
-        return any(wins)
-
-    def _forget(self, launch_id: Hashable, promise: Promise[Any]) -> None:
-        with self._lock:
-            launch = self._launches.get(launch_id, set())
-            launch.discard(promise)
-            if not launch:
-                self._launches.pop(launch_id, None)
+        return self._launches.poison(launch_id, error)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 import weakref
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -13,6 +15,7 @@ from statusor import (
     Status,
     StatusOr,
     assign_or_return,
+    cancelled_error,
     first_error,
     is_error,
     propagates,
@@ -43,27 +46,33 @@ class Task:
         # Dask waits for its own futures. For the others, this task waits before it goes to Dask.
         self._outside = {each for each in self._inputs if self._remote_of(each) is None}
         self._succeeded = False
-        self._countdown = reversed(range(len(self._outside) + 1))
+        self._unsent = threading.Lock()  # whoever takes it sends the task
+        self._context = copy_context()  # which holds Dask's annotations
 
     def start(self) -> None:
         for each in self._inputs:
             each.add_done_callback(self._input_settled)
-        self._count_down()
+        self._send_if_due()
 
     def _input_settled(self, future: StatusFuture[Any]) -> None:
         if is_error(status := future.status()):
             self._promise.set(status)
-        elif future in self._outside:
-            self._count_down()
+        else:
+            self._outside.discard(future)
+            self._send_if_due()
 
-    def _count_down(self) -> None:
-        if next(self._countdown) == 0 and not self._promise.future.done():
-            try:
-                status = self._send()
-            except Exception as exception:
-                status = self._link.error_for(exception)
-            if is_error(status):
-                self._ended(None, status)
+    def _send_if_due(self) -> None:
+        if self._outside or self._promise.future.done() or not self._unsent.acquire(blocking=False):
+            return
+        try:
+            status = self._context.run(self._send)
+        except Exception as exception:
+            status = self._link.error_for(exception)
+        except BaseException:
+            self._promise.set(cancelled_error("sending the task to Dask was interrupted"))
+            raise
+        if is_error(status):
+            self._ended(None, status)
 
     @propagates
     def _send(self) -> Status:

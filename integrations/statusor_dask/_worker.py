@@ -1,9 +1,10 @@
 """How a call gets to a worker, and how its error gets back."""
 
 import inspect
+import io
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 import distributed
@@ -17,6 +18,8 @@ from distributed.protocol.serialize import (
 
 from statusor import Code, Error, catches, collect, from_exception, invalid_argument_error, is_error
 from statusor.runtime import StatusFuture
+
+_SEARCHED = (list, tuple, set, dict, distributed.Future)
 
 
 class TaskFailed(Exception):
@@ -36,11 +39,13 @@ class Held:
         self.value = value
 
 
-def _depart(held: Held) -> object:
+def _depart(held: Held, context: object = None) -> object:
     # Without the connection's options: Dask's scheduler asks for a protocol that copies arrays.
     try:
         return pickle_dumps(held.value)
     except Exception as exception:
+        if context is None:  # no connection, so the worker is spilling, and will keep the value
+            raise
         return pickle_dumps(_unpicklable(exception, "pickling a task's value"))
 
 
@@ -62,10 +67,22 @@ dask_deserialize.register(Held, _arrive)
 sizeof.register(Held, lambda held: sizeof(held.value))
 
 
-class _Input(NamedTuple):
-    """Stands for the value of another task."""
+class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Writes each input's position in its place."""
 
-    position: int
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.positions: dict[int, int] = {}  # by id
+
+    def persistent_id(self, value: object) -> int | None:
+        return self.positions.get(id(value))
+
+
+class _CallUnpickler(pickle.Unpickler):
+    inputs: Sequence[object] = ()
+
+    def persistent_load(self, position: int) -> object:
+        return self.inputs[position]
 
 
 @catches(Exception, code=Code.INVALID_ARGUMENT)
@@ -74,13 +91,24 @@ def pack(function: Callable[..., object], args: Sequence[object]) -> tuple[objec
 
     Pickled here, so that a failure is known at once and Dask takes no argument for a task or a key.
     """
-    inputs: list[object] = []
-    values = list(args)
-    for index, argument in enumerate(args):
-        if isinstance(argument, distributed.Future):
-            values[index] = _Input(len(inputs))
-            inputs.append(argument)
-    return cloudpickle.dumps((function, values)), *inputs
+    pickler = _CallPickler(file := io.BytesIO())
+    pickler.dump(function)  # first, since a future in its closure stays a future
+    inputs = _futures_in(args)
+    pickler.positions = {id(future): position for position, future in enumerate(inputs)}
+    pickler.dump(args)
+    return file.getvalue(), *inputs
+
+
+def _futures_in(args: Sequence[object]) -> list[object]:
+    """Find Dask's own futures where Dask would: in lists, tuples, sets and dicts."""
+    found, pending = {id(args): args}, [args]
+    while pending:
+        container: Any = pending.pop()
+        for item in container.values() if isinstance(container, dict) else container:
+            if isinstance(item, _SEARCHED) and id(item) not in found:
+                found[id(item)] = item
+                pending += [] if isinstance(item, distributed.Future) else [item]
+    return [item for item in found.values() if isinstance(item, distributed.Future)]
 
 
 def run(call: bytes, *inputs: object) -> Held:
@@ -93,11 +121,15 @@ def run(call: bytes, *inputs: object) -> Held:
 
 def _outcome(call: bytes, inputs: Sequence[object]) -> object:
     try:
-        function, args = pickle.loads(call)
+        unpickler = _CallUnpickler(io.BytesIO(call))
+        unpickler.inputs = inputs
+        function, args = unpickler.load(), unpickler.load()
     except Exception as exception:
         return _unpicklable(exception, "unpickling the call")
     try:
-        result = function(*[inputs[a.position] if type(a) is _Input else a for a in args])
+        result = function(*args)
+    except distributed.Reschedule:
+        raise
     except BaseException as exception:  # SystemExit would take the worker down
         return from_exception(exception)
     if inspect.iscoroutine(result):

@@ -55,22 +55,24 @@ def test_an_error_is_returned(scheduler, logged, error):
 
 
 @pytest.mark.parametrize(
-    "exception",
+    "make",
     [
-        KeyError("k"),
-        StopIteration(),
-        MemoryError(),
-        SystemExit(1),
-        StatusError(MISSING),
-        ExceptionGroup("one", [KeyError()]),
+        KeyError,
+        StopIteration,
+        MemoryError,
+        SystemExit,
+        lambda: StatusError(MISSING),
+        lambda: ExceptionGroup("one", [KeyError()]),
     ],
 )
-def test_an_exception_is_raised_again(scheduler, exception):
-    for op in raiser(exception), later(scheduler, lambda promise: promise.set_exception(exception)):
-        with pytest.raises(type(exception)) as caught:
-            graph_of(op).run(scheduler)
-        assert caught.value is exception
-        assert graph_of(op).start(scheduler).result().message.startswith("op 'step': ")
+@pytest.mark.parametrize("at_once", [True, False])
+def test_an_exception_is_raised_again(scheduler, make, at_once):
+    exception = make()
+    op = raiser(exception) if at_once else later(scheduler, lambda p: p.set_exception(exception))
+    with pytest.raises(type(exception)) as caught:
+        graph_of(op).run(scheduler)
+    assert caught.value is exception
+    assert graph_of(op).start(scheduler).result().message.startswith("op 'step': ")
 
 
 def test_a_task_stops_names_the_op_and_runs_again(scheduler):
