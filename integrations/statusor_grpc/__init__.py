@@ -5,9 +5,10 @@ try:
 except ImportError as missing:
     raise ImportError("statusor_grpc needs its extra: install 'statusor[grpc]'") from missing
 
+from ._aio_server import AsyncStatusInterceptor
 from ._client import acall, astream, call, from_rpc_error, stream
 from ._proto import from_proto, to_proto
-from ._server import AsyncStatusInterceptor, StatusInterceptor
+from ._server import StatusInterceptor
 
 __all__ = [
     "AsyncStatusInterceptor",
