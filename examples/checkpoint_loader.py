@@ -1,7 +1,7 @@
 """A service that loads checkpoints onto a device, shard by shard.
 
-It retries a store that is UNAVAILABLE, falls back to the next one on NOT_FOUND, logs each failure
-whole, and answers HTTP with the status that the error's code stands for.
+It retries a store that is UNAVAILABLE, and falls back to the next one on NOT_FOUND. A client gets
+the HTTP status of the error's code and the text that is written here. The rest is only logged.
 """
 
 import hashlib
@@ -9,18 +9,18 @@ import io
 import json
 import logging
 import re
+import socket
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from functools import partial
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
+import httpx
 import numpy as np
+import stamina
+import uvicorn
+from fastapi import FastAPI
 from numpy.typing import NDArray
 
 from statusor import (
@@ -35,18 +35,20 @@ from statusor import (
     is_error,
     not_found_error,
     propagates,
+    raised_error,
     return_error,
     return_if_error,
+    sees_errors,
+    throws,
     unavailable_error,
     value_or,
 )
-from statusor_device import Buffer, HostDevice
-
-logger = logging.getLogger("loader")
+from statusor_device import HostDevice
+from statusor_http import from_response
+from statusor_http.fastapi import install
 
 # Reads the bytes that are stored under a key.
 Store = Callable[[str], StatusOr[bytes]]
-PAUSES = (0.01, 0.02, 0.04)
 
 
 def folder_store(root: Path) -> Store:
@@ -57,13 +59,12 @@ def folder_store(root: Path) -> Store:
     return read
 
 
+def is_unavailable(exception: BaseException) -> bool:
+    return (error := raised_error(exception)) is not None and error.code is Code.UNAVAILABLE
+
+
+@sees_errors(stamina.retry(on=is_unavailable, attempts=4, wait_max=0.01))
 def read_with_retries(store: Store, key: str) -> StatusOr[bytes]:
-    for pause in PAUSES:
-        result = store(key)
-        if not is_error(result) or result.code is not Code.UNAVAILABLE:
-            return result
-        logger.warning("Retrying %s after %s", key, result)
-        time.sleep(pause)
     return store(key)
 
 
@@ -110,33 +111,20 @@ def stream_shards(stores: Sequence[Store], checkpoint: str) -> Generator[tuple[s
         yield name, assign_or_return(parse_shard(assign_or_return(data), digest), f"shard {name}")
 
 
-@propagates
-def load(stores: Sequence[Store], checkpoint: str, device: HostDevice) -> dict[str, Buffer]:
-    buffers = {}
-    for shard in stream_shards(stores, checkpoint):
-        name, array = assign_or_return(shard, f"loading {checkpoint}")
-        buffers[name] = assign_or_return(device.put(array), f"placing {name}")
-    return buffers
+def make_app(stores: Sequence[Store], device: HostDevice) -> FastAPI:
+    install(app := FastAPI())
 
+    @app.post("/load")
+    @throws
+    @propagates
+    def load(checkpoint: str) -> StatusOr[list[str]]:
+        buffers = {}
+        for shard in stream_shards(stores, checkpoint):
+            name, array = assign_or_return(shard, f"loading {checkpoint}")
+            buffers[name] = assign_or_return(device.put(array), f"placing {name}")
+        return list(buffers)
 
-class Handler(BaseHTTPRequestHandler):
-    def __init__(self, stores: Sequence[Store], device: HostDevice, *args: Any) -> None:
-        self.stores, self.device = stores, device
-        super().__init__(*args)
-
-    def do_POST(self) -> None:
-        result = load(self.stores, self.path.removeprefix("/load/"), self.device)
-        if is_error(result):
-            logger.error("%s", result.format())  # the log gets the trace, and the client does not
-            self.answer(result.code.http_status, result.to_dict())
-        else:
-            self.answer(200, {"shards": list(result), "bytes": self.device.bytes_in_use})
-
-    def answer(self, status: int, body: object) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+    return app
 
 
 # The rest sets up some stores, sound and broken, and plays the client.
@@ -158,6 +146,7 @@ def make_stores(root: Path) -> list[Store]:
     write_checkpoint(root / "cache/huge", size=1000)
     (write_checkpoint(root / "cache/corrupt") / "head.npy").write_bytes(b"junk")
     (write_checkpoint(root / "cache/partial") / "head.npy").unlink()
+    (write_checkpoint(root / "cache/garbled") / "manifest.json").write_text("{")
     archive, hiccups = folder_store(root / "archive"), iter(range(2))
 
     def flaky_archive(key: str) -> StatusOr[bytes]:
@@ -170,19 +159,19 @@ def make_stores(root: Path) -> list[Store]:
 
 def main() -> None:
     logging.basicConfig(format="%(levelname)s %(message)s")
-    names = ["cached", "archived", "absent", "..", "corrupt", "partial", "huge", "offline"]
+    names = "cached", "archived", "absent", "..", "corrupt", "partial", "garbled", "huge", "offline"
     with (
         tempfile.TemporaryDirectory() as root,
         HostDevice(memory_limit=1024) as device,
-        HTTPServer(("127.0.0.1", 0), partial(Handler, make_stores(Path(root)), device)) as server,
+        socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        config = uvicorn.Config(make_app(make_stores(Path(root)), device), log_config=None)
+        threading.Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/load"
         for name in names:
-            with closing(HTTPConnection("127.0.0.1", server.server_port)) as connection:
-                connection.request("POST", f"/load/{name}")
-                response = connection.getresponse()
-                print(name, response.status, response.read().decode())
-        server.shutdown()
+            response = httpx.post(url, params={"checkpoint": name}, trust_env=False, timeout=60)
+            status = from_response(response)
+            print(name, response.status_code, status if is_error(status) else response.text)
 
 
 if __name__ == "__main__":

@@ -54,19 +54,3 @@ def test_the_demo(tmp_path):
     assert "\n0 bytes in use; 100 rows give 800.0" in recovered
     assert "StatusError: RESOURCE_EXHAUSTED" in raised
     assert re.search(r"depends on it: .*UNAVAILABLE.*\nunrelated: \[array\(4\.", poisoned)
-
-
-def test_the_checkpoint_loader(tmp_path):
-    done = run(ROOT / "examples/checkpoint_loader.py", folder=tmp_path)
-    assert dict(line.split()[:2] for line in done.stdout.splitlines()) == {
-        "cached": "200",
-        "archived": "200",
-        "absent": "404",
-        "..": "400",
-        "corrupt": "500",
-        "partial": "500",
-        "huge": "429",
-        "offline": "503",
-    }
-    assert "Retrying archived" in done.stderr and "in stream_shards" in done.stderr
-    assert "stream_shards" not in done.stdout

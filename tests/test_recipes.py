@@ -1,0 +1,148 @@
+"""The recipes of the manual, as they stand there, and the checkpoint loader."""
+
+import re
+import subprocess
+import sys
+import textwrap
+
+from support import ROOT, output_of
+
+
+def check(heading, checks):
+    """Run a recipe's code, and then `checks`, in a process of their own."""
+    page = (ROOT / "docs/recipes.md").read_text()
+    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    recipe = "".join(re.findall(r"^```python\n(.*?)^```", section, re.M | re.S))
+    assert output_of(f"{recipe}{textwrap.dedent(checks)}\nprint('done')").endswith("done")
+
+
+def test_the_cache():
+    check(
+        "A cache",
+        """
+        assert address_of.cache_info()[:2] == (1, 2)
+        address_of.cache_clear()
+        lookups.append(down := unavailable_error("down"))
+        assert address_of("store") is down
+        assert address_of.cache_info().currsize == 0
+        """,
+    )
+
+
+def test_stamina():
+    check(
+        "Retries with stamina",
+        """
+        import asyncio, httpx
+        from google.rpc.error_details_pb2 import RetryInfo
+        from statusor import not_found_error
+        from statusor_http import from_response
+
+        waits = []
+        stamina.instrumentation.set_on_retry_hooks([lambda retry: waits.append(retry.wait_for)])
+        by_grpc = unavailable_error("a").with_detail(RetryInfo(retry_delay={"nanos": 20_000_000}))
+        by_http = from_response(httpx.Response(503, headers={"Retry-After": "0.03"}))
+        answers[:] = by_grpc, by_http, (last := unavailable_error("last")), b"too late"
+        assert download() is last and waits == [0.02, 0.03]
+
+        answers[:] = (missing := not_found_error("no")), b"not retried"
+        assert download() is missing and len(waits) == 2
+
+        @sees_errors(stamina.retry(on=when_unavailable, wait_max=0.001))
+        async def download_async():
+            return answers.pop(0)
+
+        answers[:] = last, b"weights"
+        assert asyncio.run(download_async()) == b"weights" and waits[2:] == [0.001]
+        """,
+    )
+
+
+def test_opentelemetry():
+    check(
+        "An OpenTelemetry span",
+        """
+        [event] = span.events
+        assert ", in load" in event.attributes["exception.stacktrace"]
+
+        @sees_errors(tracer.start_as_current_span("sync"))
+        def give(result):
+            return result
+
+        assert (give(1), give(missing := not_found_error("x"))) == (1, missing)
+        codes = [span.status.status_code.name for span in exporter.get_finished_spans()]
+        assert codes == ["ERROR", "UNSET", "ERROR"]
+        """,
+    )
+
+
+def test_django():
+    check(
+        "Django",
+        """
+        from django.http import Http404
+        from statusor import not_found_error
+        from statusor_http import from_response
+
+        def users():
+            return [name for name, in connection.cursor().execute("select * from users")]
+
+        assert add_users(["bob", "ann"]).code is Code.ALREADY_EXISTS and users() == ["ann"]
+        error = from_response(Client().post("/users", {"name": ["bob", "ann"]}))
+        assert error.message.startswith("signing up (error id") and users() == ["ann"]
+
+        @throws
+        def fails_later(request):
+            assert add_users(["eve"]) == 1
+            return not_found_error("no team")
+
+        def absent(request):
+            raise Http404
+
+        urlpatterns += [path("later", fails_later), path("absent", absent)]
+        connection.settings_dict["ATOMIC_REQUESTS"] = True
+        assert from_response(Client().get("/later")) == not_found_error("no team")
+        assert users() == ["ann"]
+        assert Client().get("/absent").status_code == 404
+        """,
+    )
+
+
+def test_flask():
+    check(
+        "Flask",
+        """
+        def get(path):
+            return app.test_client().get(path, headers={"Key": "k"})
+
+        assert get("/shards/embed").json == {"bytes": 3}
+        assert get("/shards/head").content_type == "application/problem+json"
+        assert (get("/absent").status_code, get("/absent").mimetype) == (404, "text/html")
+
+        app.view_functions["shard"] = lambda name: open("/absent/secret")
+        stray = get("/shards/a")
+        assert stray.status_code == 500 and stray.json["error_id"] and "secret" not in stray.text
+        app.view_functions["shard"] = shard.__wrapped__  # with no @throws, it is still no success
+        assert get("/shards/head").status_code == 500
+        """,
+    )
+
+
+def test_the_checkpoint_loader(tmp_path):
+    command = [sys.executable, ROOT / "examples/checkpoint_loader.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[:3] for line in done.stdout.splitlines()] == [
+        ["cached", "200", '["embed","head"]'],
+        ["archived", "200", '["embed","head"]'],
+        ["absent", "404", "NOT_FOUND:"],
+        ["..", "400", "INVALID_ARGUMENT:"],
+        ["corrupt", "500", "DATA_LOSS:"],
+        ["partial", "500", "DATA_LOSS:"],
+        ["garbled", "500", "DATA_LOSS:"],
+        ["huge", "429", "RESOURCE_EXHAUSTED:"],
+        ["offline", "503", "UNAVAILABLE:"],
+    ]
+    [name] = re.findall(r"error id \w+", done.stdout)
+    assert re.search(f"{name}.*JSONDecodeError", done.stderr) and "in stream_shards" in done.stderr
+    assert "JSONDecodeError" not in done.stdout and "stream_shards" not in done.stdout
