@@ -39,7 +39,8 @@ def test_stamina():
         from statusor_http import from_response
 
         waits = []
-        stamina.instrumentation.set_on_retry_hooks([lambda retry: waits.append(retry.wait_for)])
+        hook = lambda retry: waits.append(round(retry.wait_for, 6))
+        stamina.instrumentation.set_on_retry_hooks([hook])
         by_grpc = unavailable_error("a").with_detail(RetryInfo(retry_delay={"nanos": 20_000_000}))
         by_http = from_response(httpx.Response(503, headers={"Retry-After": "0.03"}))
         answers[:] = by_grpc, by_http, (last := unavailable_error("last")), b"too late"

@@ -9,9 +9,10 @@ import json
 from base64 import b64decode, b64encode
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from google.protobuf import any_pb2, json_format
+from google.protobuf import any_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
@@ -134,10 +135,22 @@ def _is_stock_detail(url: str, data: bytes) -> bool:
     if not url.startswith(_TYPE_PREFIX) or _our_info(url, data) is not None:
         return False
     try:
-        json_format.MessageToDict(any_pb2.Any(type_url=url, value=data))
+        descriptor = descriptor_pool.Default().FindMessageTypeByName(url.removeprefix(_TYPE_PREFIX))
+        message = message_factory.GetMessageClass(descriptor).FromString(data)
+        if _may_not_print(descriptor):  # printing costs ten times as much as all the rest
+            json_format.MessageToDict(message)
     except Exception:  # an unknown type, junk and a value out of range each raise another class
         return False
     return True
+
+
+@cache
+def _may_not_print(descriptor: Any) -> bool:
+    """Whether it can hold an extension or a well-known type, such as an Any or a Duration."""
+    found = [descriptor]
+    for each in found:
+        found += {field.message_type for field in each.fields} - {None, *found}
+    return any(each.file.package == "google.protobuf" or each.extension_ranges for each in found)
 
 
 def _key(url: str, occurrence: int) -> str:

@@ -55,7 +55,8 @@ def from_response(response: Received) -> Status:
     else:
         message = _message_for(status, inner or fields, body)
         payloads, trace, cause = {}, None, None
-    if (seconds := _seconds_in(response.headers.get("Retry-After", ""))) is not None:
+    retry_after = response.headers.get("Retry-After")
+    if retry_after and (seconds := _seconds_in(retry_after)) is not None:
         payloads.setdefault(RETRY_INFO, retry_info(seconds))
     with suppress(ValueError):  # the trace may be junk
         return Error.received(code, message, payloads=payloads, trace=trace, cause=cause)
@@ -96,8 +97,11 @@ def _code_for(status: int, names: Iterable[object]) -> Code:
 
 
 def _payloads_in(fields: dict[str, Any]) -> dict[str, bytes]:
-    with suppress(KeyError, ValueError):
-        return dict(Error.from_dict({key: fields[key] for key in ("code", "payloads")}).payloads)
+    if "payloads" in fields:
+        with suppress(ValueError):
+            return dict(
+                Error.from_dict({key: fields[key] for key in ("code", "payloads")}).payloads
+            )
     return {}
 
 

@@ -45,6 +45,15 @@ def test_any_error_prints_as_json_and_comes_back(error, trace):
     assert (from_proto(proto).trace == error.trace) or not trace
 
 
+def test_a_message_is_sent_as_itself_only_if_it_prints():
+    plain = error_details_pb2.BadRequest(field_violations=[{"field": "a"}])
+    nested = status_pb2.Status(details=[{"type_url": "type.googleapis.com/Unknown"}])
+    [first, second] = to_proto(not_found_error("x").with_detail(nested).with_detail(plain)).details
+    assert (first.Is(plain.DESCRIPTOR), second.type_url) == (True, INFO_URL)
+    [junk] = to_proto(not_found_error("x").with_payload(first.type_url, b"\xff")).details
+    assert junk.type_url == INFO_URL
+
+
 def test_ok():
     assert from_proto(to_proto(OK)) is OK
     assert_error(from_proto(status_pb2.Status(code=-7)), Code.UNKNOWN)
