@@ -95,7 +95,17 @@ def one(size, device):
         tracemalloc.stop()
 
 
+def one_small_tensor():
+    tensor = torch.rand(4, 32)
+    contestants = {
+        "statusor": lambda: to_tensor(tensor),
+        "torch's own copy": lambda: tensor.detach().to("cpu", copy=True).numpy(),
+    }
+    report("one small tensor, again and again", race(contestants, rounds=100))
+
+
 def main():
+    one_small_tensor()
     for count in 1, 10, 1000, 10_000:
         many(count)
     with HostDevice() as device:

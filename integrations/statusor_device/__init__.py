@@ -3,7 +3,6 @@
 try:
     import ml_dtypes  # noqa: F401
     import numpy  # noqa: F401
-    import optree  # noqa: F401
 except ImportError as missing:
     raise ImportError("statusor_device needs its extra: install 'statusor[device]'") from missing
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from statusor import Code, StatusError, value_or_throw
 
-from ._clients import Array
 from ._pipeline import data_to_tensors
+from ._sources import Array
 
 if TYPE_CHECKING:
     import torch
@@ -58,4 +58,5 @@ def to_tensor(
     handle: object, dtype: object = None, *, to: Any = "numpy", timeout: float | None = None
 ) -> Any:
     """Do as `to_tensors` does, for one handle."""
-    return to_tensors([handle], None if dtype is None else [dtype], to=to, timeout=timeout)[0]
+    results = data_to_tensors([handle], None if dtype is None else [dtype], to=to, timeout=timeout)
+    return value_or_throw(results, _ALWAYS_STATUS_ERROR)[0]

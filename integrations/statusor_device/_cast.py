@@ -1,5 +1,7 @@
 """Casts that refuse to change a value. `astype` turns 300 into 44 without a word."""
 
+import contextvars
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -7,11 +9,11 @@ import numpy as np
 
 from statusor import StatusOr, invalid_argument_error, out_of_range_error
 
-from ._clients import Array
-from ._failures import device_error
+from ._sources import Array, Loan
 
 # The checks make temporaries. At this size they stay in the cache, and add nothing to peak memory.
 _CHUNK = 1 << 16
+_QUICK_CHUNK = 1 << 18  # where the only temporary is a mask
 
 
 def target_dtype(entry: Any) -> StatusOr[np.dtype]:
@@ -29,39 +31,68 @@ def target_dtype(entry: Any) -> StatusOr[np.dtype]:
     )
 
 
-def reporting_overflow() -> np.errstate:
-    """Return the context that `cast` needs. Entering it costs more than a small cast."""
-    return np.errstate(all="ignore", over="raise")
+def caster(targets: Iterable[np.dtype | None]) -> Callable[[Loan], StatusOr[Array]]:
+    """Return a function that casts each loan that it is given to the next of `targets`."""
+    # NumPy keeps its error state in a context variable. Setting it costs more than a small cast,
+    # so it is set once, in a context where only casts run.
+    context = contextvars.copy_context()
+    context.run(np.seterr, all="ignore", over="raise")
+    remaining = iter(targets)
+    return lambda loan: context.run(_cast, loan, next(remaining))
 
 
-def cast(array: Array, target: np.dtype | None) -> StatusOr[Array]:
-    if target is None or array.dtype == target:
-        return array
-    try:
-        if _checked_by_numpy(array.dtype, target):
-            try:
-                return array.astype(target)
-            except FloatingPointError:  # the slow way finds the value
-                pass
-        with np.errstate(all="ignore"):
-            return _cast_and_check(array, target)
-    except Exception as exception:
-        return device_error(exception)
+def _cast(loan: Loan, target: np.dtype | None) -> StatusOr[Array]:
+    if target is None or loan.dtype == target:
+        return loan.copy()
+    array = loan if isinstance(loan, np.ndarray) else loan.read()
+    if _checked_by_numpy(array.dtype, target):
+        try:
+            return array.astype(target, order="C")
+        except FloatingPointError:
+            pass
+    elif (result := _cast_to_integers(array, target)) is not None:
+        return result
+    with np.errstate(all="ignore"):  # the slow way, which also finds the value that does not fit
+        return _cast_and_check(array, target)
+
+
+def _cast_to_integers(array: Array, target: np.dtype) -> Array | None:
+    """The quick way between NumPy's own types. None means that some value may not fit."""
+    if (limits := _integer_limits(array.dtype, target)) is None:
+        return None
+    lowest, highest = limits
+    result = np.empty(array.shape, target)
+    # `==` would widen both sides to float64, which takes most of the time.
+    as_floats = (array.dtype.char, array.dtype.char, None)
+    for _, source, out in _chunks(array, result, _QUICK_CHUNK):
+        out[...] = source
+        if array.dtype.kind == "f":
+            fits = np.equal(source, out, signature=as_floats, casting="unsafe").all()
+        else:
+            fits = lowest <= source.min().item()
+        # Floats need this too: 2.0**31 can become 2**31 - 1, which equals it as a float32.
+        if not (fits and source.max().item() <= highest):
+            return None
+    return result
+
+
+def _chunks(array: Array, result: Array, size: int) -> Iterator[tuple[int, Array, Array]]:
+    sources, results = array.reshape(-1), result.reshape(-1)
+    for start in range(0, array.size, size):
+        yield start, sources[start : start + size], results[start : start + size]
 
 
 def _cast_and_check(array: Array, target: np.dtype) -> StatusOr[Array]:
     if (standard := _standard(array.dtype)) is None:
         return invalid_argument_error(f"cannot cast {array.dtype}, which is no number")
     result = np.empty(array.shape, target)
-    sources, results = array.reshape(-1), result.reshape(-1)
-    for start in range(0, array.size, _CHUNK):
-        source = sources[start : start + _CHUNK].astype(standard, copy=False)
-        changed = _cast_chunk(source, results[start : start + _CHUNK])
+    for start, source, out in _chunks(array, result, _CHUNK):
+        changed = _cast_chunk(source.astype(standard, copy=False), out)
         if changed is not None and changed.any():
             at = start + int(changed.argmax())
             place = [int(i) for i in np.unravel_index(at, array.shape)]
             return out_of_range_error(
-                f"the {array.dtype} value {sources[at]} at {place} does not fit {target}"
+                f"the {array.dtype} value {source[at - start]} at {place} does not fit {target}"
             )
     return result
 
@@ -119,6 +150,14 @@ def _checked_by_numpy(source: np.dtype, target: np.dtype) -> bool:
         return False
     floats = issubclass(source.type, np.floating) and target.kind == "f"
     return floats or np.can_cast(source, target)
+
+
+@cache
+def _integer_limits(source: np.dtype, target: np.dtype) -> tuple[int, int] | None:
+    """Return the range of `target`, if it is an integer and `source` a real type of NumPy's own."""
+    if source.char not in np.typecodes["AllInteger"] + "fd" or target.kind not in "iu":
+        return None
+    return np.iinfo(target).min, np.iinfo(target).max
 
 
 @cache

@@ -1,6 +1,7 @@
 """One time limit across many waits."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from numbers import Real
@@ -19,7 +20,9 @@ def deadline_after(timeout: float | None) -> StatusOr[float | None]:
 
 
 def time_left(deadline: float | None) -> float | None:
-    return None if deadline is None else max(0.0, deadline - time.monotonic())
+    if deadline is None:
+        return None
+    return min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX)
 
 
 def poll(is_ready: Callable[[], bool], deadline: float) -> Status:

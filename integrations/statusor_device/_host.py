@@ -14,6 +14,7 @@ from statusor import (
     cancelled_error,
     collect,
     failed_precondition_error,
+    from_exception,
     invalid_argument_error,
     is_error,
     propagates,
@@ -21,10 +22,9 @@ from statusor import (
 )
 from statusor.runtime import Promise, Scheduler, StatusFuture
 
-from ._clients import Array
 from ._deadline import time_left
-from ._failures import device_error
 from ._memory import Block, Memory, own_copy
+from ._sources import Array, Lender, Loan
 
 
 @final
@@ -128,7 +128,7 @@ class _Execution:
         try:
             result = self._function(*arrays)
         except Exception as exception:
-            return device_error(exception)
+            return from_exception(exception)
         return own_copy(assign_or_return(result), self._memory)
 
     def finish(self, future: StatusFuture[Array]) -> None:
@@ -146,12 +146,10 @@ def _block_of(buffer: object) -> StatusOr[Block]:
     return buffer._block or failed_precondition_error("the buffer has been deleted")
 
 
-class HostClient:
+class HostClient(Lender):
     handle_type = Buffer
 
-    def start_transfer(
-        self, handles: Sequence[Any], deadline: float | None
-    ) -> Iterator[StatusOr[Array]]:
+    def lend(self, handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
         return (_read(buffer, deadline) for buffer in handles)
 
 
@@ -159,7 +157,7 @@ class HostClient:
 def _read(buffer: Buffer, deadline: float | None) -> StatusOr[Array]:
     block = assign_or_return(_block_of(buffer))
     return_if_error(block.written.result(time_left(deadline)))
-    return block.read().copy()
+    return block.read()
 
 
 _WRITTEN: Promise[OkStatus] = Promise()

@@ -23,7 +23,7 @@ from statusor import (
 )
 from statusor.runtime import StatusFuture
 
-from ._clients import Array
+from ._sources import Array
 
 
 class Memory:

@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from statusor import (
-    OK,
     Code,
     Error,
-    Status,
     StatusOr,
     assign_or_return,
-    internal_error,
+    from_exception,
     invalid_argument_error,
     propagates,
-    return_if_error,
 )
 
-from ._cast import cast, reporting_overflow, target_dtype
-from ._clients import Array, Client, get_client, owner_of
+from ._batch import Batch, batch_of
+from ._cast import caster, target_dtype
+from ._clients import get_client, lender_of
 from ._deadline import deadline_after
-from ._failures import device_error
+from ._sources import Array
 
 if TYPE_CHECKING:
     import torch
 
+# Makes a handle's result from its array, and from the handle.
+Converter: TypeAlias = Callable[[Array, Any], StatusOr[Any]]
 
-class Batch(list[Any]):
-    """Handles, and what an error calls each of them."""
-
-    name: Callable[[int], str] = "handle {}".format
+_BY_POSITION = "handle {}".format
 
 
 @propagates
@@ -43,15 +39,9 @@ def transfer_from_device(
     """Copy `handles` to new NumPy arrays, in order, all or nothing.
 
     `timeout` bounds the wait for devices, in seconds. An error names the handle that failed.
+    A tensor that is modified before the transfer ends is ABORTED.
     """
-    batch = assign_or_return(_as_batch(handles, "handles"))
-    deadline = assign_or_return(deadline_after(timeout))
-    results = assign_or_return(_start_transfers(batch, deadline))
-    arrays: list[Array] = []
-    for result in islice(results, len(batch)):
-        array = assign_or_return(result, lambda: batch.name(len(arrays)))
-        arrays.append(array)
-    return arrays
+    return assign_or_return(data_to_tensors(handles, timeout=timeout))
 
 
 @overload
@@ -78,51 +68,63 @@ def data_to_tensors(
     to: Literal["numpy", "torch"] = "numpy",
     timeout: float | None = None,
 ) -> StatusOr[list[Any]]:
-    """Transfer `handles`, then cast each to its entry in `dtypes`, where that is not None.
+    """Do as `transfer_from_device` does, and cast each array to its entry in `dtypes`, if not None.
 
     A cast may round a float. One that changes a value in any other way is OUT_OF_RANGE.
+    `to="torch"` gives CPU tensors in place of NumPy arrays.
     """
-    batch = assign_or_return(_as_batch(handles, "handles"))
-    targets = assign_or_return(_target_dtypes(dtypes, len(batch)))
-    convert = assign_or_return(_converter(to))
-    arrays = assign_or_return(transfer_from_device(batch, timeout))
-    if targets:
-        with reporting_overflow():
-            return_if_error(_replace_each(arrays, lambda i: cast(arrays[i], targets[i]), batch))
-    if convert is not None:
-        return_if_error(_replace_each(arrays, lambda i: convert(arrays[i]), batch))
-    return arrays
+    values = assign_or_return(_as_list(handles, "handles"))
+    convert = assign_or_return(converter(to))
+    deadline = assign_or_return(deadline_after(timeout))
+    finish = None
+    if dtypes is not None:
+        targets = assign_or_return(_target_dtypes(dtypes, len(values)))
+        finish = caster(targets)
+    batch = assign_or_return(batch_of(values, _BY_POSITION, to))
+    arrays = assign_or_return(batch.gather(deadline, finish))
+    return arrays if convert is None else _convert_all(batch, arrays, convert)
+
+
+def _convert_all(batch: Batch, arrays: list[Array], convert: Converter) -> StatusOr[list[Any]]:
+    results: list[Any] = []
+    for result in map(convert, arrays, batch.handles):
+        if type(result) is Error:
+            return result.with_context(batch.name(len(results)))
+        results.append(result)
+    return results
+
+
+def converter(to: str) -> StatusOr[Converter | None]:
+    if not isinstance(to, str) or to not in ("numpy", "torch"):
+        return invalid_argument_error(f"to must be 'numpy' or 'torch', not {to!r}")
+    return None if to == "numpy" else _torch_converter()
 
 
 @propagates
-def _replace_each(arrays: list[Any], make: Callable[[int], object], batch: Batch) -> Status:
-    """Work in place, so that each old array is freed as soon as its new one exists."""
-    for index in range(len(arrays)):
-        arrays[index] = assign_or_return(make(index), lambda: batch.name(index))  # noqa: B023
-    return OK
+def _torch_converter() -> StatusOr[Converter]:
+    client: Any = assign_or_return(get_client("torch"))
+    convert: Converter = client.as_result
+    return convert
 
 
-def _as_batch(values: Iterable[object], name: str) -> StatusOr[Batch]:
-    if type(values) is Batch:
-        return values
-    if type(values) is not list:
-        if isinstance(values, Error):
-            return values.with_code(Code.INVALID_ARGUMENT).with_context(f"{name} is an error")
-        # An array would pass for a list of its rows, and a set has no order.
-        refused = (str, bytes, Mapping, Set, np.ndarray)
-        if not isinstance(values, Iterable) or isinstance(values, refused) or owner_of(values):
-            return invalid_argument_error(f"{name} must be a list, not {type(values).__name__}")
+def _as_list(values: Iterable[object], name: str) -> StatusOr[list[Any]]:
+    if type(values) is list:
+        return values.copy()
+    if isinstance(values, Error):
+        return values.with_code(Code.INVALID_ARGUMENT).with_context(f"{name} is an error")
+    # An array would pass for a list of its rows, and a set has no order.
+    refused = (str, bytes, Mapping, Set, np.ndarray)
+    if not isinstance(values, Iterable) or isinstance(values, refused) or lender_of(values):
+        return invalid_argument_error(f"{name} must be a list, not {type(values).__name__}")
     try:
-        return Batch(values)
+        return list(values)
     except Exception as exception:
-        return device_error(exception).with_context(f"reading {name}")
+        return from_exception(exception).with_context(f"reading {name}")
 
 
 @propagates
-def _target_dtypes(dtypes: Iterable[object] | None, count: int) -> StatusOr[list[np.dtype | None]]:
-    if dtypes is None:
-        return []
-    entries = assign_or_return(_as_batch(dtypes, "dtypes"))
+def _target_dtypes(dtypes: Iterable[object], count: int) -> StatusOr[list[np.dtype | None]]:
+    entries = assign_or_return(_as_list(dtypes, "dtypes"))
     if len(entries) != count:
         return invalid_argument_error(f"dtypes has {len(entries)} entries for {count} handles")
     known: dict[int, np.dtype | None] = {id(None): None}  # a list mostly repeats a few entries
@@ -130,56 +132,3 @@ def _target_dtypes(dtypes: Iterable[object] | None, count: int) -> StatusOr[list
         if id(entry) not in known:
             known[id(entry)] = assign_or_return(target_dtype(entry), f"dtypes[{index}]")
     return [known[id(entry)] for entry in entries]
-
-
-@propagates
-def _converter(to: str) -> StatusOr[Callable[[Array], Any] | None]:
-    if not isinstance(to, str) or to not in ("numpy", "torch"):
-        return invalid_argument_error(f"to must be 'numpy' or 'torch', not {to!r}")
-    if to == "numpy":
-        return None
-    assign_or_return(get_client("torch"))
-    from ._torch import as_tensor
-
-    return as_tensor
-
-
-@propagates
-def _start_transfers(batch: Batch, deadline: float | None) -> StatusOr[Iterator[StatusOr[Array]]]:
-    """Start every client's copies before any is waited for. The results are in batch order."""
-    kinds = list(map(type, batch))
-    owners = {}
-    for kind in dict.fromkeys(kinds):
-        index = kinds.index(kind)
-        owners[kind] = assign_or_return(_owner(batch[index]), lambda: batch.name(index))  # noqa: B023
-    names = set(owners.values())
-    streams = {}
-    for name in names:
-        client = assign_or_return(get_client(name))
-        if len(names) == 1:
-            return _start(client, batch, deadline)
-        streams[name] = _start(client, [h for h in batch if owners[type(h)] == name], deadline)
-    return (next(streams[owners[kind]]) for kind in kinds)
-
-
-def _owner(handle: object) -> StatusOr[str]:
-    if isinstance(handle, Error):
-        return handle.with_code(Code.INVALID_ARGUMENT).with_context("an error is not a handle")
-    return owner_of(handle) or invalid_argument_error(
-        f"{type(handle).__name__} is not a handle (a Buffer, a torch.Tensor or a jax.Array)"
-    )
-
-
-def _start(client: Client, handles: list[Any], deadline: float | None) -> Iterator[StatusOr[Array]]:
-    try:
-        return _never_raising(client.start_transfer(handles, deadline))
-    except Exception as exception:
-        return iter([device_error(exception)])
-
-
-def _never_raising(results: Iterable[StatusOr[Array]]) -> Iterator[StatusOr[Array]]:
-    try:
-        yield from results
-    except Exception as exception:
-        yield device_error(exception)
-    yield internal_error("its client gave no result")

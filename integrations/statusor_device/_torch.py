@@ -1,207 +1,108 @@
-"""The torch back end."""
+"""The torch back end: which way each tensor crosses, and tensors as results."""
 
+import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain
+from operator import attrgetter
 from typing import Any
 
-import ml_dtypes
-import numpy as np
 import torch
-from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from statusor import (
-    OK,
-    Status,
-    StatusOr,
-    failed_precondition_error,
-    is_error,
-    propagates,
-    return_if_error,
-    unimplemented_error,
-)
+from statusor import OK, StatusOr, unimplemented_error
 
-from ._clients import Array
-from ._deadline import poll
-from ._failures import device_error
+from ._accelerator import lend_from_stream
+from ._clients import DTENSOR, is_a
+from ._sources import Array, Lender, Loan, grouped, merged
+from ._tensors import LAZY_DEVICES, PLAIN, check, lend_from_host
+from ._torch_dtypes import FROM_NUMPY, array_over, tensor_over
+from ._xla import lend_lazy, xla_tie_key
 
-# Below this, torch's dispatch costs more than the copy. Above it, its threads copy faster.
-_SMALL_BYTES = 1 << 20
-# torch never gives pinned memory back, so one transfer asks for no more than this.
-_PINNED_BYTES = 64 << 20
-
-_NAMES = {d: str(d).removeprefix("torch.") for d in vars(torch).values() if type(d) is torch.dtype}
-# NumPy lacks these, so they cross as integers of the same size.
-_CARRIERS = {
-    dtype: getattr(torch, f"int{8 * dtype.itemsize}")
-    for dtype, name in _NAMES.items()
-    if hasattr(ml_dtypes, name) and (dtype.is_floating_point or dtype.is_complex)
-}
-_TO_NUMPY = {
-    dtype: np.dtype(name)
-    for dtype, name in _NAMES.items()
-    if dtype in _CARRIERS or hasattr(np, name)
-}
-_FROM_NUMPY = {numpy_dtype: dtype for dtype, numpy_dtype in _TO_NUMPY.items()}
-_NATIVE_REAL = {dtype for dtype in _TO_NUMPY if not dtype.is_complex} - set(_CARRIERS)
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_VERSION = attrgetter("_version")
 
 
-class _Capsule:
-    """Hands NumPy a ready capsule. `Tensor.__dlpack__` is slow, and `.numpy()` would leave the
-    source unresizable for good."""
-
-    __slots__ = ("capsule",)
-    capsule: object
-
-    def __dlpack__(
-        self, dl_device: object = None, copy: object = None, max_version: object = None
-    ) -> object:
-        return self.capsule
-
-
-class TorchClient:
+class TorchClient(Lender):
     handle_type = torch.Tensor
 
-    def start_transfer(
-        self, handles: Sequence[torch.Tensor], deadline: float | None
-    ) -> Iterator[StatusOr[Array]]:
-        if not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            return _copy_each(handles)
-        return _start_cuda(handles, deadline)
+    def lend(self, handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
+        return lend_from_host(handles, lambda rest: _lend_by_device(rest, deadline))
+
+    def versions(self, handles: Sequence[Any]) -> list[int]:
+        try:
+            return list(map(_VERSION, handles))
+        except RuntimeError:  # a tensor from `inference_mode` has no counter
+            return [0 if tensor.is_inference() else tensor._version for tensor in handles]
+
+    def tie_key(self, handle: Any) -> Hashable:
+        """Tied weights are separate objects in a state dict, so compare what they view."""
+        if type(handle) not in PLAIN:
+            if not _is_dtensor(handle):
+                return id(handle)
+            return (
+                self.tie_key(handle._local_tensor),
+                handle.shape,
+                handle.placements,
+                handle.device_mesh,
+            )
+        if handle.is_xla:
+            return xla_tie_key(handle)
+        try:
+            if address := handle.untyped_storage().data_ptr():
+                # Flat, since the garbage collector stops visiting a tuple of plain values.
+                layout = (*handle.shape, *handle.stride(), handle.is_conj(), handle.is_neg())
+                return address, handle.storage_offset(), handle.device, handle.dtype, *layout
+        except RuntimeError:  # it has no plain storage
+            pass
+        return id(handle)
+
+    def as_result(self, array: Array, handle: Any) -> StatusOr[torch.Tensor]:
+        """Return a tensor that takes over `array`'s memory. It is a DTensor if `handle` is one."""
+        if (dtype := FROM_NUMPY.get(array.dtype)) is None:
+            if not array.dtype.isnative:
+                return self.as_result(array.astype(array.dtype.newbyteorder("=")), handle)
+            return unimplemented_error(f"torch has no {array.dtype}; cast it with dtypes")
+        tensor = tensor_over(array, dtype)
+        return _placed_like(handle, tensor) if _is_dtensor(handle) else tensor
 
 
-def _copy_each(tensors: Sequence[torch.Tensor]) -> Iterator[StatusOr[Array]]:
-    """Copy small plain tensors in NumPy, where it is cheaper, and leave the rest to `_copy`."""
-    exporter: Any = _Capsule()
-    from_dlpack = np.from_dlpack
-    for tensor in tensors:
-        native = (dtype := tensor.dtype) in _NATIVE_REAL
-        # A byte copy would ignore a pending negation or conjugation.
-        if (
-            type(tensor) in _PLAIN
-            and not tensor.is_neg()
-            and (native or (dtype in _TO_NUMPY and not tensor.is_conj()))
-        ):
-            try:
-                exporter.capsule = to_dlpack(tensor if native else _carried(tensor))
-                view = from_dlpack(exporter)
-            except (RuntimeError, BufferError, MemoryError):  # not dense, or not on the CPU
-                pass
-            else:
-                end, flags = view.nbytes, view.flags
-                # A view owns its memory if torch had none to give it.
-                if end < _SMALL_BYTES and not flags.owndata:
-                    if offset := tensor.storage_offset():
-                        end += int(offset) * view.itemsize
-                    if end <= len(tensor.untyped_storage()) if flags.forc else _is_backed(tensor):
-                        yield (view if native else view.view(_TO_NUMPY[dtype])).copy()
-                        continue
-        yield _copy(tensor)
+def _lend_by_device(handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
+    tensors = list(map(_local_shard, handles))
+    # A bad tensor joins those on the host, where it is refused in its turn.
+    devices = [None if t.is_cpu or check(t) is not OK else t.device for t in tensors]
+    streams: dict[torch.device | None, Iterator[StatusOr[Loan]]] = {}
+    for device, group in grouped(tensors, devices).items():
+        if device is None:
+            streams[device] = lend_from_host(group)
+        elif device.type in LAZY_DEVICES:
+            streams[device] = lend_lazy(group, deadline)
+        else:
+            streams[device] = lend_from_stream(group, deadline)
+    return merged(streams, devices)
 
 
-def _carried(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.view(_CARRIERS[tensor.dtype]) if tensor.dtype in _CARRIERS else tensor
+def _is_dtensor(handle: object) -> bool:
+    return type(handle) not in PLAIN and is_a(handle, DTENSOR)
 
 
-@propagates
-def _copy(tensor: torch.Tensor) -> StatusOr[Array]:
-    return_if_error(_check(tensor))
-    array = np.empty(tensor.shape, _TO_NUMPY[tensor.dtype])
-    _alias(array, tensor.dtype).copy_(tensor.detach())
-    return array
+def _local_shard(tensor: Any) -> Any:
+    return tensor._local_tensor if _is_dtensor(tensor) else tensor
 
 
-def _check(tensor: torch.Tensor) -> Status:
-    if torch.nn.parameter.is_lazy(tensor):
-        return failed_precondition_error("a lazy parameter has no data until its first use")
-    if tensor.is_meta:
-        return failed_precondition_error("a meta tensor has no data")
-    if tensor.is_nested:
-        return unimplemented_error("a nested tensor is not one array; call unbind() first")
-    if tensor.layout is not torch.strided:
-        return unimplemented_error(f"its layout is {tensor.layout}; call to_dense() first")
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return unimplemented_error(f"a {type(tensor).__name__} must be made a plain tensor first")
-    if tensor.dtype not in _TO_NUMPY:
-        return unimplemented_error(f"NumPy has no {tensor.dtype}; dequantize or view it first")
-    if tensor.device.type in ("cpu", "cuda") and not _is_backed(tensor):
-        return failed_precondition_error("its storage has been freed or shrunk")
-    return OK
+def _placed_like(dtensor: Any, shard: torch.Tensor) -> torch.Tensor:
+    # The public `from_local` would move the shard back to the mesh's device.
+    stride = torch._prims_common.make_contiguous_strides_for(dtensor.shape)
+    meta = dtensor._spec.tensor_meta._replace(stride=stride, dtype=shard.dtype)
+    spec = dataclasses.replace(dtensor._spec, tensor_meta=meta)
+    placed: torch.Tensor = type(dtensor)(shard, spec, requires_grad=False)
+    return placed
 
 
-def _is_backed(tensor: torch.Tensor) -> bool:
-    """Sharded training frees a parameter by shrinking its storage. Reading it would crash."""
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    last = tensor.storage_offset() + sum([(size - 1) * step for size, step in steps])
-    return not tensor.numel() or (last + 1) * tensor.itemsize <= tensor.untyped_storage().nbytes()
-
-
-def _alias(array: Array, dtype: torch.dtype) -> torch.Tensor:
-    if dtype in _CARRIERS:
-        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
-    return torch.from_numpy(array)
-
-
-def _start_cuda(
-    tensors: Sequence[torch.Tensor], deadline: float | None
-) -> Iterator[StatusOr[Array]]:
-    """Queue copies into pinned memory on the current streams, and one event behind each stream.
-
-    If the transfer is abandoned, torch's allocator holds that memory until the copies end.
-    """
-    sources = list(tensors)
-    room = _PINNED_BYTES
-    for index, tensor in enumerate(tensors):
-        # torch rounds pinned sizes up to a power of two. What does not fit is copied afterwards.
-        if tensor.is_cuda and _check(tensor) is OK and 2 * tensor.nbytes <= room:
-            room -= 2 * tensor.nbytes
-            try:
-                # Resolved on the device, or the host might do it before the data has arrived.
-                plain = tensor.detach().resolve_conj().resolve_neg()
-                sources[index] = plain.to("cpu", non_blocking=True)
-            except Exception as exception:
-                earlier = _start_cuda(tensors[:index], deadline)
-                return chain(earlier, [device_error(exception)])
-    devices = {tensor.device for tensor in tensors if tensor.is_cuda}
-    events = {device: torch.cuda.current_stream(device).record_event() for device in devices}
-    return _copy_after(events, tensors, _copy_each(sources), deadline)
-
-
-def _copy_after(
-    events: dict[torch.device, Any],
-    tensors: Sequence[torch.Tensor],
-    copies: Iterator[StatusOr[Array]],
-    deadline: float | None,
-) -> Iterator[StatusOr[Array]]:
-    for tensor in tensors:
-        if events and (event := events.pop(tensor.device, None)) is not None:
-            if deadline is None:
-                event.synchronize()
-            elif is_error(late := poll(event.query, deadline)):
-                yield late
-                return
-        yield next(copies)
-
-
-def as_tensor(array: Array) -> StatusOr[torch.Tensor]:
-    """Return a tensor that takes over `array`'s memory."""
-    if (dtype := _FROM_NUMPY.get(array.dtype)) is not None:
-        return _alias(array, dtype)
-    if not array.dtype.isnative:
-        return as_tensor(array.astype(array.dtype.newbyteorder("=")))
-    return unimplemented_error(f"torch has no {array.dtype}; cast it with dtypes")
-
-
-def tie_key(tensor: torch.Tensor) -> Hashable:
-    """Return a key that is equal for tied weights, which a state dict holds as separate objects."""
-    try:
-        if type(tensor) in _PLAIN and (address := tensor.data_ptr()):
-            # Flat, since the garbage collector stops visiting a tuple of plain values.
-            layout = (*tensor.shape, *tensor.stride(), tensor.is_conj(), tensor.is_neg())
-            return address, tensor.device, tensor.dtype, *layout
-    except RuntimeError:  # it has no plain storage
-        pass
-    return id(tensor)
+def writable_array(result: Any) -> Array | None:
+    """Return the memory of a tensor from an earlier snapshot, if it can take another's values."""
+    tensor = _local_shard(result)
+    if type(tensor) is not torch.Tensor or not tensor.is_cpu or check(tensor) is not OK:
+        return None
+    if tensor.requires_grad or tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
+        return None
+    return array_over(tensor)
 
 
 CLIENT = TorchClient()

@@ -1,151 +1,132 @@
-"""Whole checkpoints: every handle in a nest of containers, in one batch."""
+"""Whole checkpoints: every handle in a nest of objects, in one batch."""
 
-import copy
-import sys
-from collections import OrderedDict, UserDict
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
-import optree
+import numpy as np
 
-from statusor import Code, StatusOr, assign_or_return, propagates
+from statusor import (
+    OK,
+    Status,
+    StatusOr,
+    assign_or_return,
+    catches,
+    is_error,
+    propagates,
+    return_if_error,
+)
 
-from ._clients import owner_of
-from ._failures import device_error
-from ._pipeline import Batch, data_to_tensors
-
-T = TypeVar("T")
-
-# Makes a part of the new tree from the transferred arrays.
-_Build: TypeAlias = Callable[[Sequence[Any]], Any]
-# Key paths are spelled out only for an error.
-_Path: TypeAlias = Callable[[], str]
-# A flattened part of the tree. A leaf's place is that part's number and a position in it.
-_Part: TypeAlias = tuple[_Path, optree.PyTreeSpec]
-_Place: TypeAlias = tuple[int, int]
+from ._batch import Batch, batch_of
+from ._blueprint import Blueprint
+from ._clients import DTENSOR, is_a
+from ._deadline import deadline_after
+from ._paths import Mark, Path, steps_of
+from ._pipeline import Converter, converter
+from ._reuse import reusable
+from ._sources import Array, Loan
 
 
 @propagates
 def transfer_tree(
-    tree: Any, *, to: Literal["numpy", "torch"] = "numpy", timeout: float | None = None
+    tree: Any,
+    *,
+    to: Literal["numpy", "torch"] = "numpy",
+    into: Any = None,
+    timeout: float | None = None,
 ) -> StatusOr[Any]:
-    """Return `tree` with an array in place of each handle. An error names the key path.
+    """Return a snapshot of `tree`: a deep copy, with a host array in place of each handle.
 
-    Other leaves and the types of containers are kept. Tied weights stay tied.
+    Handles are found in any object, and cross in one batch. Types, ties and cycles are kept, and
+    nothing that can change is shared with `tree`. `to="torch"` gives CPU tensors, and `timeout`
+    bounds the wait for devices, in seconds.
+
+    `into` is an earlier snapshot that is no longer needed. Its arrays are overwritten and reused
+    where the path, the shape and the dtype agree.
+
+    An error names the path. What cannot be copied, an unchecked error, and a module in place of
+    its state dict are INVALID_ARGUMENT. A tensor that is modified meanwhile is ABORTED.
     """
-    finder = _Finder()
-    build = assign_or_return(_attempt(finder.find, tree, lambda: "tree"), "reading the tree")
-    arrays = assign_or_return(data_to_tensors(finder.batch, to=to, timeout=timeout))
-    return assign_or_return(_attempt(build, arrays), "rebuilding the tree")
+    convert = assign_or_return(converter(to))
+    deadline = assign_or_return(deadline_after(timeout))
+    blueprint = assign_or_return(Blueprint.of(tree, "tree"))
+    batch = assign_or_return(batch_of(blueprint.handles, blueprint.name, to))
+    if into is None:
+        arrays = assign_or_return(batch.gather(deadline))
+        results = assign_or_return(_results(blueprint, arrays, convert))
+    else:
+        olds = assign_or_return(_at_paths(into, blueprint.paths))
+        results = assign_or_return(_overwrite(olds, blueprint, batch, deadline, convert))
+    return assign_or_return(blueprint.build(results))
 
 
-def _attempt(step: Callable[..., T], *args: object) -> StatusOr[T]:
-    try:
-        return step(*args)
-    except Exception as exception:  # a cycle, or a node class that fails
-        return device_error(exception, default=Code.INVALID_ARGUMENT)
+@propagates
+def _results(
+    blueprint: Blueprint, arrays: list[Array], convert: Converter | None
+) -> StatusOr[list[Any]]:
+    if convert is None:
+        return arrays
+    results: list[Any] = []
+    for array, handle, path in zip(arrays, blueprint.handles, blueprint.paths, strict=True):
+        result = convert(array, handle)
+        # A NumPy array stays one if torch lacks its dtype, or if an object's own code uses it.
+        if isinstance(handle, np.ndarray) and (is_error(result) or _is_private(path)):
+            result = array
+        result = assign_or_return(result, lambda: blueprint.name(len(results)))
+        results.append(result)
+    return results
 
 
-class _Finder:
-    def __init__(self) -> None:
-        self._parts: list[_Part] = []
-        self._places: list[_Place] = []
-        self._indices: dict[Hashable, int] = {}
-        self._tie_keys: dict[type, Callable[[Any], Hashable] | None] = {}
-        self.batch = Batch()
-        self.batch.name = partial(_name, self._parts, self._places)
-
-    def find(self, tree: Any, path: _Path) -> _Build:
-        """Add the handles in `tree` to the batch."""
-        leaves, spec = optree.tree_flatten(tree, _has_attributes)
-        part = len(self._parts)
-        self._parts.append((path, spec))
-        handles: dict[int, int] = {}
-        nodes: dict[int, _Build] = {}
-        for position, leaf in enumerate(leaves):
-            if type(leaf) not in self._tie_keys:
-                self._tie_keys[type(leaf)] = _tie_key_for(leaf)
-            place = (part, position)
-            if (tie_key := self._tie_keys[type(leaf)]) is not None:
-                handles[position] = self._add(leaf, tie_key(leaf), place)
-            elif (node := self._open(leaf, place)) is not None:
-                nodes[position] = node
-
-        def build(arrays: Sequence[Any]) -> Any:
-            for position, index in handles.items():
-                leaves[position] = arrays[index]
-            for position, node in nodes.items():
-                leaves[position] = node(arrays)
-            return spec.unflatten(leaves)
-
-        return build
-
-    def _add(self, handle: object, key: Hashable, place: _Place) -> int:
-        index = self._indices.setdefault(key, len(self.batch))
-        if index == len(self.batch):
-            self.batch.append(handle)
-            self._places.append(place)
-        return index
-
-    def _open(self, node: Any, place: _Place) -> _Build | None:
-        """Look inside the containers that optree takes for leaves."""
-        jax, path = sys.modules.get("jax"), partial(_path, *self._parts[place[0]], place[1])
-        if jax and isinstance(node, jax.Array):
-            # A typed random key stays one. Its data goes in the batch, to find a failure safely.
-            data = jax.random.key_data(node)
-            self._add(data, id(data), place)
-            return lambda _: jax.device_get(node)
-        if jax and type(node) is not OrderedDict and jax.tree_util.is_tree_node(type(node)):
-            first = iter([False])  # only the root is no leaf
-            pairs, spec = jax.tree.flatten_with_path(node, lambda _: next(first, True))
-            builds = [
-                self.find(child, partial(_join, path, jax.tree_util.keystr(keys)))
-                for keys, child in pairs
-            ]
-            return lambda arrays: spec.unflatten([build(arrays) for build in builds])
-        if isinstance(node, dict | UserDict):
-            return partial(_refilled, node, self.find(dict(node), path))
-        if isinstance(node, list):
-            return partial(_refilled, node, self.find(dict(enumerate(node)), path))
-        return None
+def _is_private(path: Path) -> bool:
+    return any(step is Mark.PRIVATE for step in steps_of(path))
 
 
-def _tie_key_for(leaf: Any) -> Callable[[Any], Hashable] | None:
-    """Return how to tell handles of this class apart, or None if `leaf` is not to be copied."""
-    owner = owner_of(leaf)
-    if owner == "torch":
-        from ._torch import tie_key
-
-        return tie_key
-    if owner == "jax":
-        from ._jax import is_key
-
-        return None if is_key(leaf) else id
-    return None if owner is None else id
+@propagates
+def _at_paths(into: object, paths: list[Path]) -> StatusOr[list[Any]]:
+    """Return the handle at each path of `into`, or None where it has none."""
+    earlier = assign_or_return(Blueprint.of(into, "into"))
+    by_path = dict(zip(earlier.paths, earlier.handles, strict=True))
+    by_path.update((path, earlier.handles[index]) for path, index in earlier.ties)
+    return list(map(by_path.get, paths))
 
 
-def _has_attributes(node: object) -> bool:
-    # A state dict has `_metadata`, which `load_state_dict` reads and optree would drop.
-    return type(node) is OrderedDict and bool(vars(node))
+@propagates
+def _overwrite(
+    olds: list[Any],
+    blueprint: Blueprint,
+    batch: Batch,
+    deadline: float | None,
+    convert: Converter | None,
+) -> StatusOr[list[Any]]:
+    """Transfer into `olds` where they fit. All else that can fail is done before that."""
+    loans: list[Loan] = assign_or_return(batch.gather(deadline, lambda loan: loan))
+    reused = reusable(olds, loans)
+    arrays = []
+    for index, (loan, out) in enumerate(zip(loans, reused, strict=True)):
+        array = _new_copy(loan) if out is None else out
+        if is_error(array):
+            return array.with_context(batch.name(index))
+        arrays.append(array)
+    results = assign_or_return(_results(blueprint, arrays, convert))
+
+    for index, (loan, out) in enumerate(zip(loans, reused, strict=True)):
+        if out is not None:
+            if is_error(status := _write(loan, out)):
+                return status.with_context(batch.name(index))
+            # A DTensor is made anew, since its placements may have changed.
+            if type(results[index]) is type(old := olds[index]) and not is_a(old, DTENSOR):
+                results[index] = old
+    return_if_error(batch.check_unchanged())
+    return results
 
 
-def _refilled(container: Any, build_items: _Build, arrays: Sequence[Any]) -> Any:
-    result = copy.copy(container)
-    for key, value in build_items(arrays).items():
-        if value is not container[key]:
-            result[key] = value
-    return result
+@catches(Exception)
+def _new_copy(loan: Loan) -> Array:
+    return loan.copy()
 
 
-def _name(parts: list[_Part], places: list[_Place], index: int) -> str:
-    part, position = places[index]
-    return _path(*parts[part], position)
-
-
-def _path(parent: _Path, spec: optree.PyTreeSpec, position: int) -> str:
-    return spec.accessors()[position].codify(parent())
-
-
-def _join(parent: _Path, key: str) -> str:
-    return parent() + key
+@catches(Exception)
+def _write(loan: Loan, out: Array) -> Status:
+    if isinstance(loan, np.ndarray):
+        out[...] = loan
+    else:
+        loan.copy_to(out)
+    return OK

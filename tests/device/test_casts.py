@@ -44,6 +44,9 @@ def cast(source, target):
         (1.5, "bfloat16", "int32"),
         (math.nan, "float32", "int32"),
         (2.0**63, "float64", "int64"),
+        (2.0**31, "float32", "int32"),
+        (-1.0, "float32", "uint32"),
+        (0.5, ">f8", "int8"),
         (2**53 + 1, "int64", "float64"),
         (2, "int8", "bool"),
         (1 + 1e-50j, "complex128", "float32"),
@@ -95,6 +98,21 @@ def test_the_place_in_a_large_array():
     source = np.zeros((1000, 1000))
     source[999, 998] = 0.5
     assert_error(cast(source, "int8"), Code.OUT_OF_RANGE, r"\[999, 998\]")
+
+
+@pytest.mark.parametrize("target", ["int32", "float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("size", [2, 600])
+def test_a_cast_is_contiguous_and_the_callers_own(target, size):
+    source = torch.arange(size * size).remainder(100).float().view(size, size).T
+    [result] = assert_ok(data_to_tensors([source], [target]))
+    assert result.flags.c_contiguous and result.flags.owndata
+    assert result.tolist() == source.tolist()
+
+
+def test_numpys_error_state_is_neither_read_nor_changed():
+    with np.errstate(all="raise"):
+        assert cast(np.array(1e-50), "float32") == 0
+        assert set(np.geterr().values()) == {"raise"}
 
 
 def test_ways_to_name_a_dtype():

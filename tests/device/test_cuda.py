@@ -5,7 +5,7 @@ import torch
 
 from statusor import Code
 from statusor.testing import assert_error
-from statusor_device import to_tensors, transfer_from_device
+from statusor_device import to_tensors, transfer_from_device, transfer_tree
 from support import output_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -26,6 +26,16 @@ def test_exact_behind_slow_work(side_stream, size):
         for tensor, result in zip(tensors, results, strict=True):
             assert torch.equal(result, tensor.cpu())
             assert not result.is_pinned()
+
+
+def test_a_large_tensor_takes_no_device_memory():
+    images = torch.rand(64, 8, 128, 128, device="cuda").to(memory_format=torch.channels_last)
+    previous = transfer_tree(images, to="torch")
+    images += 1
+    torch.cuda.reset_peak_memory_stats()
+    assert transfer_tree(images, to="torch", into=previous) is previous
+    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
+    assert torch.equal(previous, images.cpu())
 
 
 def test_a_timeout_does_not_spoil_the_next_transfer():

@@ -1,5 +1,6 @@
 """Results are exact and the caller's own."""
 
+import gc
 import tracemalloc
 
 import jax
@@ -12,8 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from torch._subclasses.fake_tensor import FakeTensorMode
 
-from statusor_device import HostDevice, to_tensor, to_tensors
+from statusor import Code
+from statusor.testing import assert_error
+from statusor_device import HostDevice, to_tensor, to_tensors, transfer_tree
+from support import output_of
 
 Z = torch.tensor([1 + 2j, 3 - 4j])
 GRID = torch.arange(12.0).reshape(3, 4)
@@ -31,6 +36,7 @@ TENSORS = {
     "parameter": torch.nn.Parameter(GRID.bfloat16()),
     "subclass": GRID.as_subclass(type("Sub", (torch.Tensor,), {})),
     "no memory": torch._efficientzerotensor(3),
+    "no memory, offset": torch._efficientzerotensor(3)[1:],
     "bool": GRID > 5,
     "bfloat16": GRID.bfloat16().T,
     "bfloat16 0-d": torch.tensor(1.5, dtype=torch.bfloat16),
@@ -100,7 +106,7 @@ def test_sharded(spec):
 )
 def test_a_mixed_list_keeps_order_and_bits(sources, rng):
     with HostDevice() as device:
-        makers = [device.put, torch.from_numpy, jnp.asarray]
+        makers = [device.put, torch.from_numpy, jnp.asarray, np.asarray]
         results = to_tensors(rng.choice(makers)(source) for source in sources)
     for source, result in zip(sources, results, strict=True):
         assert_own(result)
@@ -117,6 +123,106 @@ def test_one_copy_of_memory(make):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert array.nbytes <= peak < 1.05 * array.nbytes
+
+
+@pytest.mark.parametrize("spec", [("x",), ()])
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_no_host_copy_stays_on_a_jax_array(spec, backend, monkeypatch):
+    # A read of int4 copies on a CPU, as any read does on an accelerator.
+    mesh = Mesh(np.array(jax.devices("cpu")), "x")
+    source = jax.device_put(jnp.ones(1 << 22, "int4"), NamedSharding(mesh, PartitionSpec(*spec)))
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    tracemalloc.start()
+    array = to_tensor(source)
+    gc.collect()  # JAX lets go of Python objects a little late
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_own(array)
+    assert (peak if spec == () else kept) < 1.1 * array.nbytes
+    array.fill(0)
+    assert np.asarray(source).astype(int).sum() == source.size
+
+
+class Exporter:
+    """An array of some other library."""
+
+    def __init__(self, array, device=(1, 0)):
+        self.array, self.device = array, device
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device
+
+
+def test_numpy_and_dlpack_arrays(tmp_path):
+    grid = np.arange(6.0).reshape(2, 3)
+    mapped = np.memmap(tmp_path / "mapped", "int8", "w+", shape=3)
+    sources = [grid.T, np.broadcast_to(1, 2), np.array(["a"]), np.ones(1, "bfloat16"), mapped]
+    *copies, foreign = to_tensors([*sources, Exporter(grid.T)])
+    for source, copy in zip([*sources, grid.T], [*copies, foreign], strict=True):
+        assert_own(copy)
+        assert (copy.dtype, copy.tolist()) == (source.dtype, source.tolist())
+    assert to_tensor(Exporter(grid), "int8", to="torch").tolist() == grid.tolist()
+    assert type(transfer_tree({"a": Exporter(grid)})["a"]) is np.ndarray
+
+
+def test_dlpack_arrays_that_cannot_be_read():
+    on_a_gpu, odd_dtype = Exporter(np.ones(1), (2, 0)), Exporter(torch.ones(1).bfloat16())
+    assert_error(transfer_tree([on_a_gpu]), Code.UNIMPLEMENTED, r"^tree\[0\]: .*not on the host")
+    assert_error(transfer_tree([odd_dtype]), Code.UNIMPLEMENTED, "dtype")
+
+
+def run_in_fake_mode(function):
+    def run(tensor):
+        with FakeTensorMode(allow_non_fake_inputs=True):
+            function(tensor)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "transform", [torch.func.functionalize, torch.func.grad, torch.func.vmap, run_in_fake_mode]
+)
+def test_an_outside_tensor_inside_a_transform(transform):
+    def function(tensor):
+        results.extend(to_tensors(TENSORS.values()))
+        results.extend(transfer_tree(list(TENSORS.values()), into=zeros))
+        return tensor.sum()
+
+    results, expected = [], to_tensors(TENSORS.values())
+    zeros = [np.zeros_like(array) for array in expected]
+    transform(function)(torch.ones(2))
+    assert [array.tobytes() for array in results] == [array.tobytes() for array in expected] * 2
+
+
+@pytest.mark.parametrize("transform", [torch.func.functionalize, torch.func.grad, torch.func.vmap])
+@pytest.mark.parametrize("size", [3, 1 << 20])
+def test_a_tensor_of_a_transform_is_refused(transform, size):
+    def function(tensor):
+        views = tensor, tensor[1:], tensor.bfloat16(), tensor + 1
+        errors.extend(transfer_tree([view]) for view in views)
+        return tensor.sum()
+
+    errors = []
+    transform(function)(torch.ones(2, size))
+    assert len(errors) == 4
+    for error in errors:
+        assert_error(error, Code.INVALID_ARGUMENT, "torch.func")
+
+
+def test_the_lazy_device():
+    script = """
+        import torch, torch._lazy.ts_backend
+        from statusor_device import transfer_tree
+        torch._lazy.ts_backend.init()
+        first, second = (torch.arange(3.0).to("lazy") * factor for factor in (2, 3))
+        for timeout in None, 60:
+            arrays = transfer_tree([first[1:], torch.ones(1), second[1:]], timeout=timeout)
+            print([array.tolist() for array in arrays])
+    """
+    assert output_of(script).splitlines() == ["[[2.0, 4.0], [1.0], [3.0, 6.0]]"] * 2
 
 
 def test_to_torch_from_other_devices(device):

@@ -73,7 +73,8 @@ def tracer():
         (fake, Code.UNIMPLEMENTED, "FakeTensor"),
         (lambda: GOOD.expand(1 << 56), Code.RESOURCE_EXHAUSTED, "allocate"),
         (lambda: GOOD.expand(1 << 62), Code.RESOURCE_EXHAUSTED, "too big"),
-        (lambda: np.ones(1), Code.INVALID_ARGUMENT, "ndarray is not a handle"),
+        (lambda: np.ma.ones(1), Code.INVALID_ARGUMENT, "MaskedArray is not a handle"),
+        (lambda: np.array([[]], object), Code.INVALID_ARGUMENT, "Python objects"),
         (lambda: None, Code.INVALID_ARGUMENT, "NoneType is not a handle"),
         (lambda: not_found_error("why"), Code.INVALID_ARGUMENT, "why"),
     ],
@@ -176,6 +177,8 @@ def raiser(exception):
         (lambda: np.empty(1 << 56), Code.RESOURCE_EXHAUSTED),
         (lambda: deleted() + 1, Code.FAILED_PRECONDITION),
         (raiser(torch.OutOfMemoryError("CUDA out of memory.")), Code.RESOURCE_EXHAUSTED),
+        (raiser(torch.OutOfMemoryError("Allocation on device")), Code.RESOURCE_EXHAUSTED),
+        (raiser(RuntimeError("std::bad_alloc")), Code.RESOURCE_EXHAUSTED),
         (raiser(RuntimeError("CUDA error: out of memory")), Code.RESOURCE_EXHAUSTED),
         (raiser(RuntimeError("CUDA error: device-side assert triggered")), Code.INTERNAL),
         (raiser(jax.errors.JaxRuntimeError("UNAVAILABLE: peer")), Code.UNAVAILABLE),
@@ -245,6 +248,19 @@ def test_every_device_starts_before_any_is_waited_for():
     first, second = Recorder("first").handle_type, Recorder("second").handle_type
     assert_ok(transfer_from_device([first(), second(), first()]))
     assert steps == ["start", "start", "wait", "wait", "wait"]
+
+
+def test_a_client_that_misbehaves():
+    class Odd:
+        handle_type = type("Handle", (), {})
+
+        def start_transfer(self, handles, deadline):
+            return [[1.0]] if len(handles) == 1 else 1 / 0
+
+    assert register_client("odd", Odd()) is OK
+    handle = Odd.handle_type()
+    assert_error(transfer_from_device([GOOD, handle]), Code.INTERNAL, "^handle 1: .*a list")
+    assert_error(transfer_from_device([GOOD, handle, handle]), Code.UNKNOWN, "^handle 1: Zero")
 
 
 def test_numpy_refuses_an_error():

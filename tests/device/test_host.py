@@ -18,7 +18,7 @@ def test_memory_is_counted_and_comes_back(device, no_collector):
     assert_error(device.put(source), Code.RESOURCE_EXHAUSTED, "800 bytes wanted, 800 of 1000")
     error = data_to_tensors([device.execute(np.negative, buffer)])
     assert_error(error, Code.RESOURCE_EXHAUSTED)
-    assert functions_in(error)[-2:] == ["transfer_from_device", "data_to_tensors"]
+    assert functions_in(error)[-1] == "data_to_tensors"
     buffer.delete()
     buffer.delete()
     assert_error(transfer_from_device([buffer]), Code.FAILED_PRECONDITION, "deleted")

@@ -1,10 +1,13 @@
 import collections
 import dataclasses
 import io
+import operator
+import weakref
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 import torch
 
 from statusor import Code
@@ -87,7 +90,7 @@ def test_containers_and_other_leaves_are_kept(device):
     assert [type(value) for value in copy.values()] == [type(value) for value in tree.values()]
     assert (type(copy[1]["a"]), copy["b"]["a"].maxlen) == (Layers, 2)
     assert copy[1]["a"][0] == copy["b"]["a"][0] == copy[None]["a"] == 1
-    assert copy[1]["a"][1] is array
+    assert copy[1]["a"][1] == array and copy[1]["a"][1] is not array
     assert tree[1]["a"][0] is tree[None]["a"] is handle
     assert (transfer_tree(handle), transfer_tree(None), transfer_tree("text")) == (1, None, "text")
 
@@ -98,7 +101,56 @@ def test_the_error_names_the_key_path():
     assert error.message.startswith("tree['run'][0].params['pair'].right['w']: ")
 
 
-def test_a_cycle_is_refused():
-    for tree in {}, Config():
-        tree["self"] = tree
-        assert_error(transfer_tree(tree), Code.INVALID_ARGUMENT, "RecursionError")
+def test_tensors_with_no_address_are_not_tied():
+    first, second = (torch.ones(3, 2, device="meta")[1] for _ in range(2))
+    zero = torch._efficientzerotensor(3)
+    assert_error(transfer_tree([zero[1:], first, second]), Code.FAILED_PRECONDITION, r"tree\[1\]")
+    one, other = assert_ok(transfer_tree([zero[1:], torch._efficientzerotensor(3)[1:]]))
+    assert one is not other and one.tolist() == other.tolist() == [0, 0]
+
+
+def test_the_static_data_of_a_jax_node():
+    class Model:
+        def apply(self):
+            """A bound method is equal only to one of the same instance."""
+
+    frozen, mutable = State({"w": jnp.ones(1)}, Model().apply), State({"w": jnp.ones(1)}, ["a"])
+    copy = assert_ok(transfer_tree([frozen, mutable]))
+    assert jax.tree.structure(copy) == jax.tree.structure([frozen, mutable])
+    mutable.name.append("b")
+    assert (copy[1].name, type(copy[1].params["w"])) == (["a"], np.ndarray)
+
+
+@pytest.mark.parametrize("to", ["numpy", "torch"])
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_a_typed_key_outlives_its_source(to, impl):
+    keys = jax.random.split(jax.random.key(1, impl=impl), 3)
+    expected = jax.random.uniform(keys[2])
+    copy = assert_ok(transfer_tree({"keys": keys}, to=to))
+    keys.delete()
+    assert jax.random.uniform(copy["keys"][2]) == expected
+
+
+def test_shardings_are_kept():
+    mesh = jax.sharding.Mesh(np.array(jax.devices()), "x")
+    places = [mesh, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("x"))]
+    places += [jax.devices()[0], jax.nn.relu, jax.jit(abs)]
+    assert all(map(operator.is_, assert_ok(transfer_tree(places)), places))
+
+
+def test_a_mutable_jax_array():
+    if hasattr(jax, "new_ref"):
+        reference = jax.new_ref(jnp.zeros(2))
+        copy = assert_ok(transfer_tree({"count": reference}))
+        reference[...] += 1
+        assert (type(copy["count"]), copy["count"].tolist()) == (np.ndarray, [0, 0])
+    assert transfer_tree({"step": 3}) == {"step": 3}
+
+
+def test_nothing_waits_for_the_collector(no_collector):
+    source = Config(w=torch.ones(2), pair=Pair(1, np.ones(1)))
+    previous = assert_ok(transfer_tree(source))
+    copy = assert_ok(transfer_tree(source, into=previous))
+    watched = [weakref.ref(each) for each in (source, source["w"], previous, copy, copy["w"])]
+    del source, previous, copy
+    assert [each() for each in watched] == [None] * 5

@@ -1,0 +1,167 @@
+"""Taking any object apart and putting it together again, by the protocol of `copy` and `pickle`."""
+
+import copy
+import copyreg
+import dataclasses
+import sys
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Mapping, Sequence, Set
+from enum import Enum
+from functools import partial
+from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statusor import Code, Error, StatusOr, invalid_argument_error
+
+from ._clients import is_a
+from ._paths import Label
+
+_CONSTANTS = (type, FunctionType, ModuleType, Enum, np.dtype, np.number, np.bool)
+# These name devices. They never change, and they cannot be copied.
+_PLACES = (
+    "jax.Device",
+    "jax.sharding.Mesh",
+    "jax.sharding.Sharding",
+    "torch.distributed.device_mesh.DeviceMesh",
+)
+_HAVE_STATE_DICTS = (
+    "torch.nn.Module",
+    "torch.optim.Optimizer",
+    "torch.optim.lr_scheduler.LRScheduler",
+)
+_CONTAINERS = (Mapping, Sequence, Set, SimpleNamespace)
+
+
+class Parts(NamedTuple):
+    """An object is `make(*arguments)`, which is then given to `restore` with the next three."""
+
+    make: Callable[..., Any]
+    arguments: Sequence[Any]
+    # What a path calls each argument.
+    labels: Sequence[Label]
+    state: Any = None
+    items: Sequence[Any] = ()
+    pairs: Sequence[tuple[Any, Any]] = ()
+    # Whether its own code depends on what it holds, as a container's does not.
+    is_private: bool = False
+
+
+def splitter_for(value: object) -> Callable[[Any], StatusOr[Parts | None]]:
+    """Return how to take apart objects of this class. None, for parts, means: keep the object."""
+    if isinstance(value, Error):
+        return _refuse_error
+    if any(is_a(value, path) for path in _HAVE_STATE_DICTS):
+        return _refuse_module
+    if type(value) is object or isinstance(value, _CONSTANTS):
+        return _keep
+    if any(is_a(value, path) for path in _PLACES):
+        return _keep
+    if type(value) is MappingProxyType:
+        return lambda proxy: Parts(MappingProxyType, [dict(proxy)], [Label()])
+    if is_a(value, "torch.Generator"):  # its state must stay a tensor
+        return lambda generator: Parts(partial(copy.copy, copy.deepcopy(generator)), [], [])
+    if _is_jax_node(value):
+        return _split_jax_node
+    is_container = isinstance(value, _CONTAINERS) or dataclasses.is_dataclass(value)
+    return partial(_split, is_private=not is_container)
+
+
+def _keep(value: object) -> None:
+    return None
+
+
+def _refuse_error(error: Error) -> Error:
+    return error.with_code(Code.INVALID_ARGUMENT).with_context("it is an unchecked error")
+
+
+def _refuse_module(module: object) -> Error:
+    return invalid_argument_error(f"pass the state_dict() of this {type(module).__name__}")
+
+
+def _split(value: Any, is_private: bool) -> Parts | None:
+    if (
+        callable(value)
+        and not isinstance(value, partial | MethodType)
+        and hasattr(value, "__wrapped__")
+    ):
+        return None  # a decorated function
+    reduce = copyreg.dispatch_table.get(type(value))
+    reduced: Any = value.__reduce_ex__(4) if reduce is None else reduce(value)
+    if isinstance(reduced, str):  # the name of a global
+        return None
+    make, arguments = reduced[:2]
+    state, items, pairs = (*reduced[2:], None, None, None)[:3]
+    labels = _labels(value, len(arguments))
+    return Parts(make, arguments, labels, state, [*(items or ())], [*(pairs or ())], is_private)
+
+
+def _labels(value: Any, count: int) -> list[Label]:
+    """Name a constructor's arguments. Those of a named tuple or a dataclass end with its fields."""
+    fields = getattr(type(value), "_fields", ()) if isinstance(value, tuple) else ()
+    if dataclasses.is_dataclass(value) and count > 1:
+        fields = [field.name for field in dataclasses.fields(value)]
+    named = [Label(f".{field}") for field in fields] if len(fields) <= count else []
+    return [Label(f"<argument {index}>") for index in range(count - len(named))] + named
+
+
+def restore(
+    original: Any, new: Any, state: Any, items: list[Any], keys: list[Any], values: list[Any]
+) -> None:
+    """Give `new` the rest of the parts of `original`."""
+    if getattr(new, "__dict__", new) is getattr(original, "__dict__", original):
+        raise TypeError("its class has one instance, or one state for all instances")
+    if state is new:  # a dict whose attributes are its items
+        new.__dict__ = new
+    elif state is not None:
+        _set_state(new, state)
+    for item in items:
+        new.append(item)
+    for key, value in zip(keys, values, strict=True):
+        new[key] = value
+
+
+def _set_state(new: Any, state: Any) -> None:
+    if hasattr(type(new), "__setstate__"):
+        new.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    if attributes:
+        vars(new).update(attributes)
+    for name, value in (slots or {}).items():
+        object.__setattr__(new, name, value)
+
+
+def split_jax_key(key: Any) -> Parts:
+    """A typed random key stays one. Its data goes in the batch, which finds a failure safely."""
+    jax = sys.modules["jax"]
+    impl = jax.random.key_impl(key)
+
+    def make(data: Any) -> Any:
+        return jax.device_get(jax.random.wrap_key_data(np.asarray(data), impl=impl))
+
+    return Parts(make, [jax.random.key_data(key)], [Label()])
+
+
+def _is_jax_node(value: object) -> bool:
+    # JAX knows these three too, but would drop their attributes or sort their keys.
+    if "jax" not in sys.modules or isinstance(value, tuple | OrderedDict | defaultdict):
+        return False
+    return type(value) is not dict and _jax_children(value)[1].node_data() is not None
+
+
+def _jax_children(node: object) -> Any:
+    is_leaf = iter([False])  # only the root, which comes first, is no leaf
+    return sys.modules["jax"].tree.flatten_with_path(node, lambda _: next(is_leaf, True))
+
+
+def _split_jax_node(node: object) -> Parts | None:
+    """Keep a node's static data, since JAX tells two structures apart by it."""
+    children, structure = _jax_children(node)
+    try:
+        hash(structure.node_data())
+    except TypeError:  # it can change after all
+        return _split(node, is_private=False)
+    labels = [Label(sys.modules["jax"].tree_util.keystr(path)) for path, _ in children]
+    return Parts(lambda *leaves: structure.unflatten(leaves), [c for _, c in children], labels)

@@ -1,0 +1,43 @@
+"""Where a value lies in a tree. A path is spelled out only for an error."""
+
+from enum import Enum, auto
+from typing import TypeAlias
+
+# None for the root, or the parent's path and one step: a key, an index, a Label or a Mark.
+Path: TypeAlias = "tuple[Path, object] | None"
+
+
+class Label(str):
+    """A step that is written as it is, such as `.weight`."""
+
+
+class Mark(Enum):
+    """A step that is not written."""
+
+    # Into an object's state, whose keys are the names of its attributes.
+    STATE = auto()
+    # Into an object that is no mere container, and whose code depends on what it holds.
+    PRIVATE = auto()
+
+
+def steps_of(path: Path) -> list[object]:
+    steps = []
+    while path is not None:
+        path, step = path
+        steps.append(step)
+    return steps[::-1]
+
+
+def spell(root: str, path: Path) -> str:
+    text, in_state = root, False
+    for step in steps_of(path):
+        if isinstance(step, Mark):
+            in_state = step is Mark.STATE
+        elif in_state and type(step) is int:  # with slots, the state is a pair of dicts
+            continue
+        elif isinstance(step, Label):
+            text += step
+        else:
+            text += f".{step}" if in_state else f"[{step!r}]"
+            in_state = False
+    return text

@@ -1,0 +1,102 @@
+"""Data that is ready to be copied.
+
+A transfer has two halves. A back end checks a handle, waits for it, and lends its data. Then the
+pipeline copies or casts that data. So a snapshot can hear every refusal before it writes anything.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statusor import StatusOr, is_error
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+Array: TypeAlias = NDArray[Any]
+# The address of the first byte of some host memory, and of the one after its last.
+Span: TypeAlias = tuple[int, int]
+
+
+class Source(ABC):
+    """Data that NumPy alone cannot copy, or not at full speed."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @abstractmethod
+    def copy_to(self, out: Array) -> None:
+        """Fill `out`, which is C-contiguous and has this shape and dtype."""
+
+    def copy(self) -> Array:
+        """Return an array that is the caller's own."""
+        out = np.empty(self.shape, self.dtype)
+        self.copy_to(out)
+        return out
+
+    def read(self) -> Array:
+        """Return an array that may be the handle's own memory."""
+        return self.copy()
+
+    def spans(self) -> Iterable[Span]:
+        """Give the host memory that `copy_to` reads, if anything else can refer to it."""
+        return ()
+
+
+class Arrived(Source):
+    """A new array, which need not be copied again."""
+
+    def __init__(self, array: Array) -> None:
+        self.shape, self.dtype, self._array = array.shape, array.dtype, array
+
+    def copy_to(self, out: Array) -> None:
+        np.copyto(out, self._array)
+
+    def copy(self) -> Array:
+        return self._array
+
+
+# An array here is a view of its handle's memory.
+Loan: TypeAlias = Array | Source
+
+
+class Lender(ABC):
+    """A back end, as the pipeline uses it."""
+
+    handle_type: type
+
+    @abstractmethod
+    def lend(self, handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
+        """Start what can be started. Iterating waits, and gives one result for each handle."""
+
+    def versions(self, handles: Sequence[Any]) -> list[int]:
+        """Return a number for each handle that moves when it is written, if there is one."""
+        return []
+
+    def tie_key(self, handle: Any) -> Hashable:
+        """Return a key that is equal for handles that are one and the same array."""
+        return id(handle)
+
+    def start_transfer(
+        self, handles: Sequence[Any], deadline: float | None
+    ) -> Iterator[StatusOr[Array]]:
+        """Do as a `Client` does."""
+        return (loan if is_error(loan) else loan.copy() for loan in self.lend(handles, deadline))
+
+
+def grouped(items: Iterable[T], keys: Iterable[K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item, key in zip(items, keys, strict=True):
+        groups[key].append(item)
+    return groups
+
+
+def merged(streams: dict[K, Iterator[T]], keys: Iterable[K]) -> Iterator[T]:
+    """Undo `grouped`: take each result from the stream of its key."""
+    return (next(streams[key]) for key in keys)

@@ -1,0 +1,155 @@
+"""Reading one torch tensor: what must be refused, and the two ways to copy the rest."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from numpy import from_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from statusor import (
+    OK,
+    Status,
+    StatusOr,
+    failed_precondition_error,
+    invalid_argument_error,
+    is_error,
+    unimplemented_error,
+)
+
+from ._sources import Array, Loan, Source, Span
+from ._torch_dtypes import CARRIERS, TO_NUMPY, tensor_over
+
+PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
+# These record operations, and a tensor has no memory of its own there.
+LAZY_DEVICES = ("xla", "lazy")
+
+# Below this, torch's dispatch costs more than the copy. Above it, its threads copy faster.
+_SMALL_BYTES = 1 << 20
+_NATIVE_REAL = {dtype for dtype in TO_NUMPY if not dtype.is_complex} - set(CARRIERS)
+
+
+def check(tensor: torch.Tensor) -> Status:
+    """Return why `tensor` cannot be read, or OK."""
+    is_plain = type(tensor) in PLAIN
+    if not is_plain and torch.nn.parameter.is_lazy(tensor):
+        return failed_precondition_error("a lazy parameter has no data until its first use")
+    if tensor.is_meta:
+        return failed_precondition_error("a meta tensor has no data")
+    if tensor.is_nested:
+        return unimplemented_error("a nested tensor is not one array; call unbind() first")
+    if tensor.layout is not torch.strided:
+        return unimplemented_error(f"its layout is {tensor.layout}; call to_dense() first")
+    if not is_plain and type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return unimplemented_error(f"a {type(tensor).__name__} must be made a plain tensor first")
+    if tensor.dtype not in TO_NUMPY:
+        return unimplemented_error(f"NumPy has no {tensor.dtype}; dequantize or view it first")
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return invalid_argument_error(
+            "it belongs to a torch.func transform; transfer it outside functionalize, grad or vmap"
+        )
+    if tensor.device.type not in LAZY_DEVICES and not _is_backed(tensor):
+        return failed_precondition_error("its storage has been freed or shrunk")
+    return OK
+
+
+def _is_backed(tensor: torch.Tensor) -> bool:
+    """Sharded training frees a parameter by shrinking its storage. Reading it would crash."""
+    end = tensor.nbytes
+    if end and not tensor.is_contiguous():
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        end = (sum([(size - 1) * step for size, step in steps]) + 1) * tensor.itemsize
+    if end and (offset := tensor.storage_offset()):
+        end += int(offset) * tensor.itemsize
+    return end <= len(tensor.untyped_storage())
+
+
+@contextmanager
+def untransformed() -> Iterator[None]:
+    """Run operations for real. `functionalize` and a fake mode would only pretend to copy."""
+    with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
+        yield
+
+
+class TensorSource(Source):
+    """A tensor that has passed `check`, which torch copies."""
+
+    def __init__(self, tensor: torch.Tensor, view: Array | None = None) -> None:
+        self.shape, self.dtype = tensor.shape, TO_NUMPY[tensor.dtype]
+        self._tensor, self._view = tensor, view
+
+    def copy_to(self, out: Array) -> None:
+        with untransformed():
+            tensor_over(out, self._tensor.dtype).copy_(self._readable())
+
+    def _readable(self) -> torch.Tensor:
+        return self._tensor.detach()
+
+    def read(self) -> Array:
+        return self.copy() if self._view is None else self._view
+
+    def spans(self) -> Iterable[Span]:
+        if self._tensor._is_zerotensor():  # it has no memory
+            return ()
+        storage = self._tensor.untyped_storage()
+        return [(storage.data_ptr(), storage.data_ptr() + len(storage))]
+
+
+class _Capsule:
+    """Hands NumPy a ready DLPack capsule.
+
+    `Tensor.__dlpack__` costs more than a small copy, and `.numpy()` would leave the source
+    unresizable for good.
+    """
+
+    __slots__ = ("capsule",)
+    capsule: object
+
+    def __dlpack__(
+        self, dl_device: object = None, copy: object = None, max_version: object = None
+    ) -> object:
+        return self.capsule
+
+
+def lend_from_host(
+    tensors: Iterable[torch.Tensor],
+    lend_rest: Callable[[list[torch.Tensor]], Iterator[StatusOr[Loan]]] | None = None,
+) -> Iterator[StatusOr[Loan]]:
+    """Lend small plain tensors as NumPy views, and leave the others to torch.
+
+    If a tensor may be on a device, `lend_rest` takes over from there. This is one function, since
+    two more calls for each tensor would cost as much as its copy.
+    """
+    exporter: Any = _Capsule()
+    remaining = iter(tensors)
+    for tensor in remaining:
+        is_plain = type(tensor) in PLAIN
+        is_native = (dtype := tensor.dtype) in _NATIVE_REAL
+        # A view of the bytes would ignore a pending negation or conjugation.
+        if (
+            is_plain
+            and not tensor.is_neg()
+            and (is_native or (dtype in TO_NUMPY and not tensor.is_conj()))
+        ):
+            try:
+                carried = tensor if is_native else tensor.view(CARRIERS.get(dtype, dtype))
+                exporter.capsule = to_dlpack(carried)
+                view = from_dlpack(exporter)
+                size, flags = view.nbytes, view.flags
+                # A view owns its memory if torch gave it no address.
+                if flags.forc and not flags.owndata and not tensor.storage_offset():
+                    is_readable = size <= len(tensor.untyped_storage())
+                else:  # `data_ptr` raises for a tensor that only stands for a value
+                    is_readable = carried.untyped_storage().data_ptr() != 0 and _is_backed(tensor)
+            except Exception:  # `check` says why, or torch copies it
+                is_readable = False
+            if is_readable:
+                view = view if is_native else view.view(TO_NUMPY[dtype])
+                yield view if size < _SMALL_BYTES else TensorSource(tensor, view)
+                continue
+        if lend_rest is not None and not (is_plain and tensor.is_cpu):
+            yield from lend_rest([tensor, *remaining])
+        else:
+            status = check(tensor)
+            yield status if is_error(status) else TensorSource(tensor)
