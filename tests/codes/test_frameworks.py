@@ -1,10 +1,12 @@
 """The failures of torch, JAX and NumPy. Those of many processes are in tests/ranks."""
 
+import os
 import socket
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +15,19 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from ranks.jobs import LOOPBACK_ONLY, connect, serve
 from statusor import Code, catches, from_exception
 from statusor.testing import assert_error
 from support import output_of
 
 HASTY, PATIENT = timedelta(seconds=0.05), timedelta(seconds=60)
 TOO_MANY = 1 << 56
+
+
+@pytest.fixture(autouse=True)
+def loopback_only():
+    with mock.patch.dict(os.environ, LOOPBACK_ONLY):
+        yield
 
 
 def failure_of(function, *args):
@@ -128,21 +137,16 @@ def test_the_messages_of_accelerators(exception, code):
     assert from_exception(exception).code is code
 
 
-def tcp_store(port=0, **options):
-    options = {"is_master": not port, "wait_for_workers": False, "timeout": PATIENT} | options
-    return dist.TCPStore("127.0.0.1", port, **options)
-
-
 def test_a_store_times_out(tmp_path):
-    for store in tcp_store(), dist.FileStore(str(tmp_path / "store")), dist.HashStore():
+    for store in serve(), dist.FileStore(str(tmp_path / "store")), dist.HashStore():
         store.set_timeout(HASTY)
         assert_error(failure_of(store.get, "Broken pipe"), Code.DEADLINE_EXCEEDED)
         assert_error(failure_of(store.wait, ["absent"]), Code.DEADLINE_EXCEEDED)
 
 
 def test_a_store_is_lost():
-    server = tcp_store()
-    client = tcp_store(server.port)
+    server = serve()
+    client = connect(server.port)
     del server
     for _ in range(2):  # the second failure has another text
         assert_error(failure_of(client.add, "key", 1), Code.UNAVAILABLE)
@@ -150,14 +154,13 @@ def test_a_store_is_lost():
 
 def test_the_port_of_a_store_is_taken():
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        error = failure_of(lambda: tcp_store(taken.getsockname()[1], is_master=True))
+        error = failure_of(lambda: dist.TCPStore(*taken.getsockname(), is_master=True))
     assert_error(error, Code.FAILED_PRECONDITION)
 
 
 @pytest.fixture
-def pair(monkeypatch):
+def pair():
     """Two ranks of a gloo group, in this process."""
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     store = dist.HashStore()
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(lambda rank: dist.ProcessGroupGloo(store, rank, 2, PATIENT), [0, 1]))
