@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import grpc
 
-from statusor import Error, intercept, is_error
+from statusor import OK, Error, intercept, internal_error, is_error
 from statusor.service import raising
 
 Behaviour: TypeAlias = Callable[..., Any]
@@ -73,7 +73,19 @@ def _as_generator(behaviour: Behaviour) -> Behaviour:
     @wraps(behaviour, updated=())
     def responses(request: object, context: object) -> Generator[object, None, object]:
         result = behaviour(request, context)
-        return result if is_error(result) else (yield from result)
+        if is_error(result):
+            return result
+        items = iter(result)
+        try:
+            # `raising` would turn OK into None, which gRPC takes for the end of the stream.
+            while (item := next(items)) is not OK:
+                yield item
+        except StopIteration as stop:
+            return stop.value
+        finally:
+            if inspect.isgenerator(items):
+                items.close()
+        return internal_error("the handler yielded OK, which is not a response")
 
     return responses
 

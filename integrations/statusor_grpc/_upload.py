@@ -11,6 +11,8 @@ from statusor import Error, StatusError, from_exception, is_error
 
 
 class Upload:
+    """Passes requests on, and keeps the error that ended them."""
+
     error: Error | None = None
 
     def _checked(self, request: object) -> object:
@@ -29,12 +31,13 @@ class SyncUpload(Upload):
 
     def __next__(self) -> object:
         try:
-            return self._checked(next(self._requests))
+            request = next(self._requests)
         except StopIteration as stop:
             self._checked(stop.value)  # a generator can return an error
             raise
         except BaseException as exception:  # SystemExit would end gRPC's thread, and hang the call
-            return self._checked(from_exception(exception))
+            request = from_exception(exception)
+        return self._checked(request)
 
 
 class AsyncUpload(Upload):
@@ -46,8 +49,9 @@ class AsyncUpload(Upload):
 
     async def __anext__(self) -> object:
         try:
-            return self._checked(await anext(self._requests))
+            request = await anext(self._requests)
         except StopAsyncIteration:
             raise
         except Exception as exception:
-            return self._checked(from_exception(exception))
+            request = from_exception(exception)
+        return self._checked(request)

@@ -7,7 +7,7 @@ runs. So we wrap that function, and wrap them there the first time that they com
 """
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -58,20 +58,26 @@ class _Raising(partial[Any]):
     __wrapped__: Callable[..., Any]
     _throwing: Callable[..., Any]
     _yields: bool
+    _is_async: bool
 
     def __new__(cls, call: Callable[..., Any]) -> Self:
         if isinstance(call, cls):
             return call
         self = super().__new__(cls, call)
-        update_wrapper(self, call, updated=())
+        # Tracers mark the functions that they have wrapped, and would otherwise wrap this again.
+        update_wrapper(self, call, updated=("__dict__",) if inspect.isfunction(call) else ())
         self._throwing = raising(call)
         inner = inspect.unwrap(self.func)
         self._yields = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+        self._is_async = inspect.iscoroutinefunction(inner)
         return self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self._throwing(*args, **kwargs)
-        if self._yields:  # it may be under `@contextmanager`
+        # FastAPI also waits for what a decorator may give in place of a coroutine or a generator.
+        if self._is_async and not inspect.iscoroutine(result) and inspect.isawaitable(result):
+            return _awaited(result)
+        if self._yields:
             if isinstance(result, AbstractAsyncContextManager):
                 return _entered_async(result)
             if isinstance(result, AbstractContextManager):
@@ -83,6 +89,11 @@ class _Raising(partial[Any]):
 
     def __hash__(self) -> int:
         return hash(self.__wrapped__)
+
+
+@raising
+async def _awaited(future: Awaitable[Any]) -> Any:
+    return await future
 
 
 @contextmanager

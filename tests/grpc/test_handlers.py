@@ -12,7 +12,7 @@ import pytest
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2, reflection_pb2_grpc
 
-from statusor import Code, Error, from_exception, not_found_error, throws, value_or_throw
+from statusor import OK, Code, Error, from_exception, not_found_error, throws, value_or_throw
 from statusor.testing import assert_error
 from statusor_grpc import call, stream
 from support import Box
@@ -47,6 +47,13 @@ def test_forms_of_streaming_handler(serve, kind, text):
     for name, handler in forms.items():
         expected = [MISSING] if name == "at once" else [text("a"), MISSING]
         assert serve(kind, List=handler).results(stream, "List", text()) == expected, name
+
+
+@threaded
+def test_ok_does_not_end_a_stream(serve, kind, text):
+    server = serve(kind, List=lambda request, context: iter([text("a"), OK, MISSING]))
+    first, error = server.results(stream, "List", text())
+    assert (first, error.code) == (text("a"), Code.INTERNAL)
 
 
 def test_a_handler_that_writes(serve, text):

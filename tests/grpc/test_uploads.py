@@ -122,6 +122,14 @@ def test_the_cancellation_of_a_stock_client_is_never_taken_for_the_end(serve, ki
         assert store.outcomes.get(timeout=60) is None
 
 
+def test_a_request_that_does_not_decode_is_never_taken_for_the_end(serve, kind, text):
+    store = Store(serve, kind, text)
+    raw = store.server.channel.stream_unary("/Store/Put")
+    error = call(raw, [text("a").SerializeToString(), b"\xff", b""])
+    assert_error(error, Code.INTERNAL if kind == "sync" else Code.UNKNOWN)
+    assert store.outcomes.get(timeout=60) is None
+
+
 @pytest.mark.parametrize("helper", [call, acall])
 def test_other_forms_of_source(serve, text, helper):
     def returns_an_error():

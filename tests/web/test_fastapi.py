@@ -4,8 +4,8 @@
 
 import asyncio
 import itertools
-from contextlib import asynccontextmanager, contextmanager
-from functools import partial, wraps
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from functools import cache, partial, wraps
 from typing import Annotated, Any
 
 import fastapi
@@ -15,7 +15,7 @@ import sqlalchemy
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Security, WebSocket
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse, StreamingResponse
-from fastapi.security import APIKeyHeader
+from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import BaseModel
 
 from statusor import (
@@ -39,6 +39,7 @@ from statusor.service import error_id
 from statusor.testing import assert_error
 from statusor_http import from_response
 from statusor_http.fastapi import install
+from support import output_of
 
 DENIED = unauthenticated_error("who are you?")
 MISSING = not_found_error("no such user")
@@ -161,8 +162,8 @@ class Made:
         return check(key)
 
 
-def hidden(function):
-    return wraps(function)(lambda **arguments: function(**arguments))
+def hidden(function, change=lambda result: result):
+    return wraps(function)(lambda **arguments: change(function(**arguments)))
 
 
 DEPENDENCIES = {
@@ -181,6 +182,8 @@ DEPENDENCIES = {
     "partial generator": partial(yields),
     "partial object": partial(Checks().method),
     "decorated async": hidden(check_async),
+    "task": hidden(check_async, asyncio.ensure_future),
+    "cached": cache(check),
     "decorated generator": hidden(yields_async),
     "nested": lambda user=Depends(check): "ann",
 }
@@ -254,6 +257,18 @@ def test_overrides_caching_and_the_schema_work_as_before(serve):
     assert from_response(client.get("/")) == DENIED
     app.dependency_overrides = {}
     assert client.get("/").json() == [4, 4, "guest"]
+
+
+def test_dependencies_that_never_fail_are_unchanged(route):
+    def endpoint(
+        user: Annotated[User, Depends()],
+        credentials=Depends(HTTPBearer(auto_error=False)),
+        lock=Depends(lambda: nullcontext("not entered")),
+        items=Depends(lambda: iter([MISSING])),
+    ):
+        return [user.name, credentials, lock.enter_result, next(items).message]
+
+    assert route(endpoint)(name="ann").json() == ["ann", None, "not entered", "no such user"]
 
 
 @pytest.mark.parametrize("scope", ["request", "function"])
@@ -398,6 +413,29 @@ def test_a_trusted_client(serve):
     app.get("/")(lambda: from_exception(KeyError("k")))
     error = from_response(serve(app).get("/"))
     assert (error, error.trace[0].function) == (Error(Code.UNKNOWN, "KeyError: 'k'"), "<lambda>")
+
+
+def test_sentry_gets_the_error_that_was_withheld_and_its_id():
+    output = output_of("""
+        import fastapi, sentry_sdk
+        from fastapi.testclient import TestClient
+        from statusor import from_exception
+        from statusor_http.fastapi import install
+
+        class Keeps(sentry_sdk.transport.Transport):
+            def capture_envelope(self, envelope):
+                events.append(envelope.get_event())
+
+        events, router = [], fastapi.APIRouter()
+        sentry_sdk.init("http://key@127.0.0.1/1", transport=Keeps, auto_session_tracking=False)
+        install(app := fastapi.FastAPI())
+        router.get("/")(lambda: from_exception(KeyError("secret")))
+        app.include_router(router)
+        name = TestClient(app).get("/").json()["error_id"]
+        [event] = events
+        print(event["extra"]["error_id"] == name, [e["type"] for e in event["exception"]["values"]])
+    """)
+    assert output == "True ['KeyError', 'StatusError']"
 
 
 def sent_by(app, scope, first_message):
