@@ -1,10 +1,17 @@
-"""The mypy plugin: `plugins = ["statusor.mypy"]`. It adds diagnostics, and changes no type."""
+"""The checker as a mypy plugin: `plugins = ["statusor.mypy"]`. It changes no type.
 
-from importlib.metadata import version
+`_syntax`, `_types` and `_flow` say what a function does, and the modules that `_check` lists judge
+it. `_plugin` and `__main__` only hand them a module that mypy has finished with.
+"""
+
+from hashlib import sha256
+from importlib.resources import files
 
 from ._plugin import plugin
 
-# mypy drops its cache when this changes.
-__version__ = version("statusor")
+# mypy drops its cache, and so its old findings, when this changes.
+__version__ = sha256(
+    b"".join(sorted(file.read_bytes() for file in files(__name__).iterdir() if file.is_file()))
+).hexdigest()
 
 __all__ = ["plugin"]

@@ -1,61 +1,143 @@
-"""Which function a name stands for, under any alias."""
+"""Everything that the checker knows by name, of statusor and of other libraries.
 
-from mypy.nodes import CallExpr, Expression, Node, RefExpr, Var
-from mypy.types import CallableType, Instance, get_proper_type
+Names are compared by package and last part alone. So `django.db.transaction.atomic` is found
+whichever private module defines it, and a method whichever base class does.
+"""
 
-from ._types import ERROR
+import sys
 
-_EARLY_RETURNS = [
-    f"statusor._propagation._early_return.{name}"
-    for name in ("assign_or_return", "return_if_error", "return_error")
-]
-PROPAGATES = "statusor._propagation._propagates.propagates"
-FROM_EXCEPTION = "statusor._boundary._catch.from_exception"
-TESTS = ("statusor._status.is_error", "builtins.isinstance")
-CHECKS = (
-    *TESTS,
-    "statusor._propagation._early_return.assign_or_return",
-    "statusor._boundary._throw.value_or_throw",
+# Every name below, as it is written. The tests check that each exists.
+KNOWN: list[str] = []
+
+
+def short(fullname: str) -> str:
+    """Return `package.name`. An accelerator such as `_asyncio` counts as its package."""
+    package, _, rest = fullname.partition(".")
+    return f"{package.lstrip('_')}.{rest.rpartition('.')[2]}"
+
+
+def package_of(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def is_standard(name: str) -> bool:
+    package = package_of(name)
+    return package in sys.stdlib_module_names or f"_{package}" in sys.stdlib_module_names
+
+
+def _names(*rows: str) -> frozenset[str]:
+    """Each row is a module or a class, and then some of its attributes."""
+    written = [f"{owner}.{name}" for owner, *names in map(str.split, rows) for name in names]
+    KNOWN.extend(written)
+    return frozenset(map(short, written))
+
+
+# statusor
+
+ERROR = _names("statusor Error")
+OK = _names("statusor OkStatus")
+CODE = _names("statusor Code")
+STATUS_ERROR = _names("statusor StatusError")
+STATUS_FUTURE = _names("statusor.runtime StatusFuture")
+IS_ERROR = _names("statusor is_error")
+FROM_EXCEPTION = _names("statusor from_exception")
+PROPAGATES = _names("statusor propagates")
+CATCHES = _names("statusor catches")
+THROWS = _names("statusor throws")
+EARLY_RETURNS = _names("statusor assign_or_return return_if_error return_error")
+# These come back only if their first argument is no error.
+LEAVE_ON_ERROR = EARLY_RETURNS | _names(
+    "statusor value_or_throw throw_if_error", "statusor.testing assert_ok"
 )
-_WIDENS = "statusor._signatures.Widens"
-_CONTAINERS = ("builtins.", "typing.", "collections.", "queue.", "asyncio.queues.", "weakref.")
+# These look at their first argument itself, and not inside it.
+TAKE_ONE_RESULT = LEAVE_ON_ERROR | IS_ERROR | _names("statusor value_or")
+TAKE_MANY_RESULTS = _names("statusor collect partition")
+ADD_DONE_CALLBACK = _names("statusor.runtime.StatusFuture add_done_callback")
+IGNORE_ERROR = _names("statusor ignore_error")
+RETURN_WHAT_IS_NOT_LOST = _names(
+    "statusor.testing assert_error", "builtins.dict setdefault", "typing.MutableMapping setdefault"
+)
 
+# Code that takes every return for success
 
-def name_of(expression: Node | None) -> str:
-    return expression.fullname if isinstance(expression, RefExpr) else ""
+CACHES = _names(
+    "functools cache lru_cache cached_property",
+    "cachetools cached cachedmethod",
+    "cachetools.func ttl_cache lru_cache",
+    "async_lru alru_cache",
+    "django.utils.functional cached_property",
+)
+RETRIES = _names(
+    "tenacity retry Retrying AsyncRetrying AttemptManager",
+    "stamina retry RetryingCaller AsyncRetryingCaller Attempt",
+    "backoff on_exception",
+)
+# A retry that is given one of these looks at the result.
+RETRY_ON_RESULT = _names("tenacity retry_if_result retry_if_not_result")
+TRANSACTIONS = _names("django.db.transaction atomic Atomic")
+SPANS = _names("opentelemetry.trace.Tracer start_as_current_span")
+VALIDATORS = _names(
+    "pydantic field_validator model_validator validator root_validator",
+    "pydantic AfterValidator BeforeValidator PlainValidator WrapValidator",
+)
+ROUTES = _names(
+    "fastapi Depends Security",
+    "fastapi.FastAPI get put post patch delete head options api_route add_api_route websocket",
+    "flask.Flask route get put post patch delete add_url_rule",
+    "django.urls path re_path",
+)
+DISCARD_RESULTS = _names(
+    "threading Thread Timer",
+    "multiprocessing Process",
+    "contextlib.ExitStack callback",
+    "contextlib.AsyncExitStack push_async_callback",
+    "atexit register",
+    "weakref finalize",
+    "signal signal",
+    "sched.scheduler enter enterabs",
+    "unittest.TestCase addCleanup",
+    "fastapi.BackgroundTasks add_task",
+    "starlette.background.BackgroundTasks add_task",
+    "django.db.transaction on_commit",
+    "click command",
+)
 
+# Blocks that hold something with `commit` and `rollback`, and yet do not commit
 
-def callee_of(node: Node | None) -> str:
-    return name_of(node.callee) if isinstance(node, CallExpr) else ""
+NEVER_COMMIT = _names(
+    "contextlib closing aclosing nullcontext",
+    "sqlalchemy Connection",
+    "sqlalchemy.orm Session",
+    "sqlalchemy.ext.asyncio AsyncConnection AsyncSession",
+)
 
+# The standard library
 
-def early_return_name(call: CallExpr) -> str | None:
-    callee = call.callee
-    if not isinstance(callee, RefExpr):
-        return None
-    if callee.fullname in _EARLY_RETURNS:
-        return callee.fullname.rpartition(".")[2]
-    if isinstance(callee.node, Var):  # `take = assign_or_return` keeps only the signature
-        alias = get_proper_type(callee.node.type)
-        if isinstance(alias, CallableType) and alias.arg_names == [None, "context", "code"]:
-            return callee.node.name if "statusor._code.Code" in str(alias.arg_types[2]) else None
-    return None
+CONTEXT_MANAGERS = _names("contextlib contextmanager asynccontextmanager")
+CATCH_ALLS = _names("builtins Exception BaseException")
+SUPPRESS = _names("contextlib suppress")
+TEST_TRUTH_OF_ITEMS = _names("builtins all any")
+MAKE_TEXT = _names("builtins str format")
+TYPE_TESTS = _names("builtins isinstance type")
+WAITS = _names("asyncio wait", "concurrent.futures wait")
+QUEUE_GETS = _names("queue.Queue get get_nowait", "asyncio.Queue get get_nowait")
+# An Error is as good an argument to these as any value.
+TAKE_ANYTHING = _names(
+    "builtins print repr ascii type id isinstance callable hasattr",
+    "pprint pprint pformat pp",
+    "pickle dump dumps",
+    "sys getsizeof getrefcount",
+)
 
+# Methods, on whatever class: a logger or a transaction often has no static type
 
-def may_propagate(decorator: Expression) -> bool:
-    """Return whether this is `propagates`, an alias, or a decorator that widens as it does."""
-    reference = decorator.callee if isinstance(decorator, CallExpr) else decorator
-    if not isinstance(reference, RefExpr) or reference.fullname.startswith("statusor."):
-        return name_of(reference) == PROPAGATES
-    signature = get_proper_type(getattr(reference.node, "type", None))
-    if isinstance(signature, Instance):
-        return signature.type.fullname == _WIDENS
-    items = getattr(signature, "items", [signature])
-    return any(isinstance(item, CallableType) and ERROR in str(item.ret_type) for item in items)
-
-
-def is_exempt(fullname: str, is_method: bool) -> bool:
-    if is_method:
-        resumes = fullname.rpartition(".")[2] in ("send", "throw", "asend", "athrow")
-        return fullname.startswith(_CONTAINERS) and not resumes
-    return fullname in ("statusor.testing.assert_error", "_heapq.heappop")
+LOG_METHODS = frozenset(
+    ["debug", "info", "warning", "warn", "error", "exception", "critical", "log"]
+)
+ROLLBACK_METHODS = frozenset(["rollback", "set_rollback"])
+ADD_METHODS = frozenset(["append", "appendleft", "add", "extend", "insert"])
+REMOVE_METHODS = frozenset(["pop", "popleft", "popitem", "heappop"])
+# Python itself throws away what these return.
+DISCARDED_METHODS = frozenset(
+    ["__init__", "__post_init__", "__del__", "__setattr__", "__setitem__", "__delitem__"]
+)

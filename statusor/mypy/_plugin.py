@@ -1,114 +1,103 @@
-"""Hooks every call, lets the plugin that it displaced answer, and reports what the checks find."""
+"""The front end inside mypy.
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, TypeAlias
+The rules need the types of a whole module, and mypy has no hook for the end of one. But it does
+come back at the end for the functions that it has put off. So the plugin adds a function of its
+own to those, and hooks the one call in it. It takes no call away from another plugin.
+"""
 
-from mypy.checker import TypeChecker
-from mypy.nodes import CallExpr, IndexExpr
+from collections.abc import Callable
+from functools import cache
+
+from mypy import nodes
+from mypy.checker import DeferredNode, TypeChecker
+from mypy.checker_state import checker_state
 from mypy.options import Options
-from mypy.plugin import FunctionContext, MethodContext, Plugin
-from mypy.types import AnyType, CallableType, Overloaded, Type, get_proper_type
+from mypy.plugin import FunctionContext, Plugin
+from mypy.types import CallableType, NoneType, Type
 
-from ._early_returns import check_early_return
-from ._findings import Finding
-from ._names import early_return_name, is_exempt
-from ._results import check_result
-from ._syntax import Syntax
-from ._types import ERROR_MODULE, holds_error
+from ._check import check_module
+from ._syntax import TypeOf
 
-_Context: TypeAlias = FunctionContext | MethodContext
+_MARKER = "<statusor>"
 
 
 class StatusPlugin(Plugin):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._delegating = False
-        self._syntax: Syntax | None = None
+        # For each marker that stands first in a queue of deferred functions, that queue.
+        self._queues: dict[nodes.Context, list[DeferredNode]] = {}
 
-    def get_function_hook(self, fullname: str) -> Callable[[Any], Type] | None:
-        return partial(self._on_call, fullname) if self._is_needed() else None
+    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        if fullname == _MARKER:
+            return self._on_marker
+        self._ask_for_a_turn(fullname)
+        return None
 
-    get_method_hook = get_function_hook
+    def _ask_for_a_turn(self, fullname: str) -> None:
+        checker = checker_state.type_checker
+        if not isinstance(checker, TypeChecker) or "statusor" not in checker.modules:
+            return
+        queue = checker.deferred_nodes
+        if not (queue and queue[0].node.name == _MARKER) and _is_reported(checker):
+            marker, call = _marker(checker)
+            queue.insert(0, marker)
+            self._queues[call] = queue
 
-    def _is_needed(self) -> bool:
-        return not self._delegating and ERROR_MODULE in (self._modules or ())
+    get_method_hook = get_attribute_hook = get_class_attribute_hook = _ask_for_a_turn
 
-    def _on_call(self, fullname: str, context: _Context) -> Type:
+    def _on_marker(self, context: FunctionContext) -> Type:
         checker = context.api
         assert isinstance(checker, TypeChecker)
-        result = self._delegate(fullname, context, checker.plugin)
-        if not checker.current_node_deferred:
-            for finding in self._check(fullname, result, context, checker):
-                _report(finding, checker)
-        return result
-
-    def _delegate(self, fullname: str, context: Any, plugins: Plugin) -> Type:
-        """mypy calls only the first hook that matches, and this one matches everything."""
-        find = (
-            plugins.get_method_hook if type(context) is MethodContext else plugins.get_function_hook
+        if (queue := self._queues.pop(context.context, None)) is not None:
+            queue.append(_marker(checker)[0])  # let the rest go first
+            return context.default_return_type
+        waiting = [each.node for each in checker.deferred_nodes if each.node.name != _MARKER]
+        if not waiting:
+            checker.deferred_nodes.clear()  # the rest have asked for another turn
+        types = checker._type_maps[0]
+        unfinished = [node.func if type(node) is nodes.Decorator else node for node in waiting]
+        check_module(checker.tree, _type_of(types), checker.errors, checker.options, unfinished)
+        checker.errors.set_file(
+            checker.path, checker.tree.fullname, checker.options, checker.tscope
         )
-        self._delegating = True
-        try:
-            hook = find(fullname)
-        finally:
-            self._delegating = False
-        result: Type = context.default_return_type if hook is None else hook(context)
-        return result
-
-    def _check(
-        self, fullname: str, result: Type, context: _Context, checker: TypeChecker
-    ) -> Iterator[Finding]:
-        node = context.context
-        if not isinstance(node, CallExpr | IndexExpr):
-            return
-        # No hook runs for the outer call of `handlers[0]()` or `catches(OSError)(open)(path)`.
-        function = get_proper_type(result)
-        if isinstance(function, CallableType) and holds_error(function.ret_type):
-            syntax = self._syntax_of(checker)
-            outer = syntax.parent(node) if node in syntax else None
-            if isinstance(outer, CallExpr) and outer.callee is node:
-                yield from check_result(
-                    outer, function.ret_type, syntax, checker.lookup_type_or_none
-                )
-        if not isinstance(node, CallExpr):
-            return
-        early_return = early_return_name(node)
-        holds = holds_error(result) and not is_exempt(fullname, type(context) is MethodContext)
-        if not (early_return or holds) or _is_doubtful_overload(node, context, checker):
-            return
-        syntax = self._syntax_of(checker)
-        if (call := syntax.original(node)) is not None:
-            if early_return:
-                yield from check_early_return(early_return, call, syntax)
-            if holds:
-                yield from check_result(call, result, syntax, checker.lookup_type_or_none)
-
-    def _syntax_of(self, checker: TypeChecker) -> Syntax:
-        if self._syntax is None or self._syntax.statements is not checker.tree.defs:
-            self._syntax = Syntax(checker.tree)
-        return self._syntax
+        return context.default_return_type
 
 
-def _is_doubtful_overload(call: CallExpr, context: _Context, checker: TypeChecker) -> bool:
-    """Hooks also run for the overloads that mypy tries and then rejects."""
-    if not isinstance(get_proper_type(checker.lookup_type_or_none(call.callee)), Overloaded):
-        return False
-    trial = next(checker.msg.errors.get_watchers(), None)
-    arguments = [get_proper_type(each) for formal in context.arg_types for each in formal]
-    return trial is None or trial.has_new_errors() or any(type(a) is AnyType for a in arguments)
+def _is_reported(checker: TypeChecker) -> bool:
+    return not checker.is_stub and checker.path not in checker.errors.ignored_files
 
 
-def _report(finding: Finding, checker: TypeChecker) -> None:
-    # While mypy tries an overload it watches for errors, and would take this one for a mismatch.
-    errors = checker.msg.errors
-    watchers, errors._watchers = errors._watchers, []
-    try:
-        checker.fail(finding.message, finding.place, code=finding.code)
-    finally:
-        errors._watchers = watchers
+def _marker(checker: TypeChecker) -> tuple[DeferredNode, nodes.CallExpr]:
+    """Make `def marker() -> None: marker()`."""
+    signature = CallableType([], [], [], NoneType(), checker.named_type("builtins.function"))
+    name = nodes.NameExpr(_MARKER)
+    name.node, name.fullname = nodes.Var(_MARKER, signature), _MARKER
+    call = nodes.CallExpr(name, [], [], [])
+    function = nodes.FuncDef(_MARKER, [], nodes.Block([nodes.ExpressionStmt(call)]), signature)
+    if hasattr(function, "def_or_infer_vars"):  # or parallel workers skip it in their first round
+        function.def_or_infer_vars = True
+    return DeferredNode(function, None), call
+
+
+def _type_of(types: dict[nodes.Expression, Type]) -> TypeOf:
+    """mypy checks copies of a function that takes an AnyStr, so look for those by their places."""
+
+    @cache
+    def by_place() -> dict[object, Type]:
+        return {_place(node): type_ for node, type_ in types.items()}
+
+    def type_of(node: object) -> Type | None:
+        if not isinstance(node, nodes.Expression):
+            return None
+        return types.get(node) or by_place().get(_place(node))
+
+    return type_of
+
+
+def _place(node: nodes.Node) -> object:
+    return type(node), node.line, node.column, node.end_line, node.end_column
 
 
 def plugin(version: str) -> type[Plugin]:
-    """The entry point that mypy calls."""
+    """Return the plugin's class. mypy calls this."""
     return StatusPlugin

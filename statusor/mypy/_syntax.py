@@ -1,144 +1,321 @@
-"""Where each node of a module stands. mypy's nodes know no parent, and its compiled visitors
-cannot be subclassed."""
+"""A module as a list of scopes, whose nodes know their parents, their types and their names.
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+mypy's nodes know no parent, and its compiled visitors cannot be subclassed.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 from mypy import nodes
-from mypy.nodes import CallExpr, FuncItem, MypyFile, NameExpr, Node
+from mypy.argmap import map_actuals_to_formals
+from mypy.literals import literal_hash
+from mypy.nodes import CallExpr, Expression, FuncItem, MemberExpr, MypyFile, NameExpr, Node, RefExpr
+from mypy.types import AnyType, CallableType, Instance, Type, TypeOfAny, get_proper_type
 
-from ._names import callee_of
+from . import _names, _types
 
-# Each kind of node's children, in the order in which they run.
+TypeOf: TypeAlias = Callable[[Any], Type | None]
+
+# Each kind of node's children in its own scope, in the order in which they run.
 _CHILDREN = {
-    nodes.MypyFile: "defs",
-    nodes.Block: "body",
-    nodes.ClassDef: "decorators defs",
-    nodes.Decorator: "original_decorators func",
-    nodes.OverloadedFuncDef: "items impl",
-    nodes.FuncDef: "arguments body",
-    nodes.LambdaExpr: "arguments body",
-    nodes.Argument: "initializer",
-    nodes.ExpressionStmt: "expr",
-    nodes.AssignmentStmt: "rvalue lvalues",
-    nodes.OperatorAssignmentStmt: "lvalue rvalue",
-    nodes.ReturnStmt: "expr",
-    nodes.AssertStmt: "expr msg",
-    nodes.DelStmt: "expr",
-    nodes.RaiseStmt: "expr from_expr",
-    nodes.IfStmt: "expr body else_body",
-    nodes.WhileStmt: "expr body else_body",
-    nodes.ForStmt: "expr index body else_body",
-    nodes.TryStmt: "body types vars handlers else_body finally_body",
-    nodes.WithStmt: "expr target body",
-    nodes.MatchStmt: "subject guards bodies",
-    nodes.CallExpr: "callee args",
-    nodes.MemberExpr: "expr",
-    nodes.IndexExpr: "base index",
-    nodes.SliceExpr: "begin_index end_index stride",
-    nodes.UnaryExpr: "expr",
-    nodes.OpExpr: "left right",
-    nodes.ComparisonExpr: "operands",
-    nodes.ConditionalExpr: "cond if_expr else_expr",
-    nodes.AssignmentExpr: "value target",
-    nodes.AwaitExpr: "expr",
-    nodes.YieldExpr: "expr",
-    nodes.YieldFromExpr: "expr",
-    nodes.StarExpr: "expr",
-    nodes.ListExpr: "items",
-    nodes.TupleExpr: "items",
-    nodes.SetExpr: "items",
-    nodes.DictExpr: "items",
-    nodes.GeneratorExpr: "sequences indices condlists left_expr",
-    nodes.ListComprehension: "generator",
-    nodes.SetComprehension: "generator",
-    nodes.DictionaryComprehension: "sequences indices condlists key value",
+    "Block": "body",
+    "ClassDef": "decorators",
+    "Decorator": "original_decorators func",
+    "OverloadedFuncDef": "items impl",
+    "FuncDef": "arguments",
+    "LambdaExpr": "arguments",
+    "Argument": "initializer",
+    "ExpressionStmt": "expr",
+    "AssignmentStmt": "rvalue lvalues",
+    "OperatorAssignmentStmt": "lvalue rvalue",
+    "ReturnStmt": "expr",
+    "AssertStmt": "expr msg",
+    "DelStmt": "expr",
+    "RaiseStmt": "expr from_expr",
+    "IfStmt": "expr body else_body",
+    "WhileStmt": "expr body else_body",
+    "ForStmt": "expr index body else_body",
+    "TryStmt": "body types handlers else_body finally_body",
+    "WithStmt": "expr target body",
+    "MatchStmt": "subject guards bodies",
+    "CallExpr": "callee args",
+    "MemberExpr": "expr",
+    "IndexExpr": "base index",
+    "SliceExpr": "begin_index end_index stride",
+    "UnaryExpr": "expr",
+    "OpExpr": "left right",
+    "ComparisonExpr": "operands",
+    "ConditionalExpr": "cond if_expr else_expr",
+    "AssignmentExpr": "value target",
+    "AwaitExpr": "expr",
+    "YieldExpr": "expr",
+    "YieldFromExpr": "expr",
+    "StarExpr": "expr",
+    "ListExpr": "items",
+    "TupleExpr": "items",
+    "SetExpr": "items",
+    "DictExpr": "items",
+    "TemplateStrExpr": "items",
+    "GeneratorExpr": "sequences indices condlists left_expr",
+    "ListComprehension": "generator",
+    "SetComprehension": "generator",
+    "DictionaryComprehension": "sequences indices condlists key value",
 }
-_ATTRIBUTES = {cls.__name__: names.split() for cls, names in _CHILDREN.items()}
-_ATTRIBUTES["TemplateStrExpr"] = ["items"]  # which older mypys lack
+# By name, since an older mypy lacks some of the classes.
+_ATTRIBUTES = {getattr(nodes, name, None): names.split() for name, names in _CHILDREN.items()}
+COMPREHENSIONS = (nodes.GeneratorExpr, nodes.DictionaryComprehension)
+_DISPLAYS = (nodes.ListExpr, nodes.TupleExpr, nodes.SetExpr, nodes.DictExpr, nodes.StarExpr)
 
 
-class Syntax:
-    def __init__(self, module: MypyFile) -> None:
-        self.statements = module.defs
+def children(node: Node) -> list[Node]:
+    found: list[Node] = []
+    for attribute in _ATTRIBUTES.get(type(node), ()):
+        _collect(getattr(node, attribute), found)
+    return found
+
+
+def _collect(value: object, found: list[Node]) -> None:
+    if isinstance(value, list | tuple):
+        for each in value:
+            _collect(each, found)
+    elif isinstance(value, Node):
+        found.append(value)
+
+
+def within(root: Node) -> Iterator[Node]:
+    """Yield a node and all below it in the same scope."""
+    yield root
+    for child in children(root):
+        yield from within(child)
+
+
+def items_of(node: Node) -> list[Node] | None:
+    """Return what a display or a comprehension puts into its container, or None for the rest."""
+    if isinstance(node, nodes.ListComprehension | nodes.SetComprehension):
+        return [node.generator]
+    if isinstance(node, nodes.GeneratorExpr):
+        return [node.left_expr]
+    if isinstance(node, nodes.DictionaryComprehension):
+        return [*filter(None, [node.key, node.value])]
+    return children(node) if isinstance(node, _DISPLAYS) else None
+
+
+def is_item(node: Node, container: Node) -> bool:
+    """Like `node in items_of(container)`, and as quick for a long display."""
+    return isinstance(container, _DISPLAYS) or node in (items_of(container) or ())
+
+
+def variable_of(node: Node | None) -> Hashable:
+    """Return what all mentions of one variable, `self.attribute` or `items[0]` have in common."""
+    if isinstance(node, nodes.AssignmentExpr):
+        node = node.target
+    if isinstance(node, NameExpr):
+        return node.node
+    return literal_hash(node) if isinstance(node, MemberExpr | nodes.IndexExpr) else None
+
+
+def method_called(node: Node | None) -> str:
+    is_method = isinstance(node, CallExpr) and isinstance(node.callee, MemberExpr)
+    return node.callee.name if is_method else ""  # type: ignore[union-attr]
+
+
+def operands(call: CallExpr) -> list[Expression]:
+    """Return a call's arguments, after the object whose method it is."""
+    return [call.callee.expr, *call.args] if isinstance(call.callee, MemberExpr) else call.args
+
+
+class Module:
+    """A module that mypy has checked."""
+
+    def __init__(self, tree: MypyFile, type_of: TypeOf) -> None:
+        self.tree, self.type_of = tree, type_of
+        self.scope = Scope(self, tree, None)
+
+    def type_or_declared(self, node: Node) -> Type | None:
+        """The daemon checks a function again without its decorators, which then have no types."""
+        if isinstance(node, CallExpr) and self.type_of(node) is None:
+            return next(iter(_types.returns(self.type_or_declared(node.callee))), None)
+        return self.type_of(node) or declared_type(node)
+
+    def name_of(self, node: Node | None) -> str:
+        """Return `package.name` for a function, a class or a method, under any import alias."""
+        if isinstance(node, RefExpr) and node.fullname and not _is_untyped_import(node.node):
+            return _names.short(node.fullname)
+        if isinstance(node, MemberExpr):
+            for owner in _types.members(self.type_or_declared(node.expr)):
+                info = owner.type if isinstance(owner, Instance) else None
+                if definer := info and info.get_containing_type_info(node.name):
+                    return _names.short(f"{definer.fullname}.{node.name}")
+        root = node
+        while isinstance(root, MemberExpr):
+            root = root.expr
+        if isinstance(root, NameExpr) and _is_untyped_import(root.node):
+            rest = f".{node.name}" if isinstance(node, MemberExpr) else ""
+            return _names.short(self.imports.get(root.name, "") + rest)
+        return ""
+
+    @cached_property
+    def given_to_propagates(self) -> set[Hashable]:
+        """The functions and lambdas that stand in a call of `propagates`."""
+        calls = (call for scope in [self.scope, *self.scope.descendants()] for call in scope.calls)
+        given = (c.args[0] for c in calls if c.args and self.name_of(c.callee) in _names.PROPAGATES)
+        return {getattr(function, "node", function) for function in given}
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        """Where each imported name comes from. For a library with no types, mypy forgets that."""
+        origins: dict[str, str] = {}
+        for statement in self.tree.imports:
+            if isinstance(statement, nodes.ImportFrom):
+                origins |= {new or old: f"{statement.id}.{old}" for old, new in statement.names}
+            elif isinstance(statement, nodes.Import):
+                origins |= {new or _names.package_of(old): old for old, new in statement.ids}
+        return origins
+
+
+def declared_type(node: Node) -> Type | None:
+    return getattr(node.node, "type", None) if isinstance(node, RefExpr) else None
+
+
+def _is_untyped_import(symbol: Node | None) -> bool:
+    return isinstance(symbol, nodes.Var) and symbol.is_suppressed_import
+
+
+class Scope:
+    """The code that one module, class, function or lambda runs itself."""
+
+    def __init__(self, module: Module, node: Node, outer: "Scope | None") -> None:
+        self.module, self.node, self.outer = module, node, outer
+        self.type_of, self.name_of = module.type_of, module.name_of
         self.nodes: list[Node] = []
-        self._parents: dict[Node, Node] = {}
-        self._scopes: dict[Node, Node] = {}
-        self._starts: dict[Node, int] = {}
-        self._ends: dict[Node, int] = {}
-        self._mentions: dict[object, list[NameExpr]] = defaultdict(list)
-        pending: list[tuple[Node, Node | None]] = [(module, module)]
-        while pending:
-            node, parent = pending.pop()
-            if parent is None:
-                self._ends[node] = len(self.nodes)
-            elif node not in self._starts:
-                self._parents[node], self._starts[node] = parent, len(self.nodes)
-                self.nodes.append(node)
-                if isinstance(node, NameExpr):
-                    self._mentions[node.node].append(node)
-                children = [getattr(node, n) for n in _ATTRIBUTES.get(type(node).__name__, ())]
-                pending.append((node, None))
-                pending += [(child, node) for child in reversed(list(_flatten(children)))]
-        self._by_place: dict[object, CallExpr] = {}
-        self.nonlocals: set[tuple[Node, str]] = set()
-        self._calls: dict[str, list[CallExpr]] = defaultdict(list)
-        for node in self.nodes:
-            if isinstance(node, CallExpr):
-                self._calls[callee_of(node)].append(node)
-                self._by_place[_place(node)] = node
-            elif isinstance(node, nodes.NonlocalDecl):
-                self.nonlocals.update((self.scope(node), name) for name in node.names)
+        self.parents: dict[Node, Node] = {}
+        if isinstance(node, FuncItem | nodes.ClassDef):
+            self.body = node.body if isinstance(node, FuncItem) else node.defs
+        else:
+            assert isinstance(node, MypyFile)
+            self.body = nodes.Block(node.defs)
+        self._add(self.body)
 
-    def __contains__(self, node: Node) -> bool:
-        return node in self._starts
+    def _add(self, node: Node) -> None:
+        self.nodes.append(node)
+        for child in children(node):
+            if child not in self.parents:  # an overload's last item may be its `impl` too
+                self.parents[child] = node
+                self._add(child)
 
-    def original(self, call: CallExpr) -> CallExpr | None:
-        """mypy checks copies of a function that takes an AnyStr, and calls of its own making."""
-        return call if call in self else self._by_place.get(_place(call))
+    @cached_property
+    def inner(self) -> list["Scope"]:
+        kinds = (nodes.FuncDef, nodes.LambdaExpr, nodes.ClassDef)
+        return [Scope(self.module, node, self) for node in self.nodes if type(node) in kinds]
 
-    def parent(self, node: Node) -> Node:
-        return self._parents[node]
+    def descendants(self) -> Iterator["Scope"]:
+        for scope in self.inner:
+            yield scope
+            yield from scope.descendants()
+
+    def mentioned_inside(self) -> set[Hashable]:
+        """Return the variables that the functions and classes in this scope name."""
+        inside = (node for scope in self.descendants() for node in scope.nodes)
+        return {node.node for node in inside if type(node) is NameExpr}
+
+    @cached_property
+    def calls(self) -> list[CallExpr]:
+        return [node for node in self.nodes if type(node) is CallExpr]
+
+    @cached_property
+    def fallible(self) -> list[Node]:
+        """The expressions whose types mention Error. Most functions have none."""
+        return [node for node in self.nodes if _types.mentions_error(self.type_of(node))]
+
+    @cached_property
+    def results(self) -> list[Node]:
+        """The expressions that can be or hold an Error."""
+        return [node for node in self.fallible if self.can_fail(node)]
+
+    def can_fail(self, node: Node | None) -> bool:
+        return _types.holds_error(self.type_of(node)) and self._has_origin(node)
+
+    def _has_origin(self, node: Node | None) -> bool:
+        """In `return await wait_for(x)`, mypy may take an Error from the type that is wanted."""
+        if isinstance(node, nodes.AwaitExpr):
+            return self._has_origin(node.expr)
+        if not isinstance(node, CallExpr) or not _names.is_standard(self.callee_of(node)):
+            return True
+        return any(
+            _types.mentions_error(self.type_of(operand)) and self._has_origin(operand)
+            for operand in operands(node)
+        ) or _types.can_be_error(self.type_of(node))
+
+    def callee_of(self, node: Node | None) -> str:
+        return self.name_of(node.callee) if isinstance(node, CallExpr) else ""
 
     def outwards(self, node: Node) -> Iterator[tuple[Node, Node]]:
-        """Yield (child, parent) from `node` up to the function, class or module that runs it."""
-        while True:
-            parent = self._parents[node]
+        """Yield (child, parent), from `node` up to this scope's body."""
+        while (parent := self.parents.get(node)) is not None:
             yield node, parent
-            is_scope = isinstance(parent, FuncItem | nodes.ClassDef) and type(node) is nodes.Block
-            if is_scope or isinstance(parent, MypyFile):
-                return
             node = parent
 
-    def scope(self, node: Node) -> Node:
-        if node not in self._scopes:
-            self._scopes[node] = [*self.outwards(node)][-1][1]
-        return self._scopes[node]
+    def enclosing(self) -> Iterable["Scope"]:
+        """Return this scope and those around it, outermost first."""
+        return [*self.outer.enclosing(), self] if self.outer else [self]
 
-    def within(self, node: Node) -> list[Node]:
-        return self.nodes[self._starts[node] : self._ends[node]]
+    @cached_property
+    def decorators(self) -> list[Expression]:
+        """The function's decorators, innermost first."""
+        holder = self.outer.parents[self.node] if self.outer else None
+        return holder.original_decorators[::-1] if isinstance(holder, nodes.Decorator) else []
 
-    def is_within(self, node: Node, outer: Node) -> bool:
-        return self._starts[outer] <= self._starts[node] < self._ends[outer]
+    def decorator_name(self, decorator: Node) -> str:
+        return self.callee_of(decorator) or self.name_of(decorator)
 
-    def is_after(self, node: Node, earlier: Node) -> bool:
-        return self._starts[node] >= self._ends[earlier]
+    def is_under(self, names: frozenset[str]) -> bool:
+        return any(self.decorator_name(decorator) in names for decorator in self.decorators)
 
-    def calls(self, fullname: str, inside: Node) -> list[CallExpr]:
-        return [call for call in self._calls.get(fullname, []) if self.is_within(call, inside)]
+    def widens(self, decorator: Node) -> bool:
+        """Return whether a decorator adds `| Error`, as `propagates` and `catches` do."""
+        name = self.decorator_name(decorator)
+        if _names.package_of(name) == "statusor":
+            return name in _names.PROPAGATES | _names.CATCHES
+        reference = decorator.callee if isinstance(decorator, CallExpr) else decorator
+        results = _types.returns(declared_type(reference))
+        results += [inner for result in results for inner in _types.returns(result)]
+        return any(map(_types.mentions_error, results))
 
-    def mentions(self, definition: object) -> list[NameExpr]:
-        return self._mentions.get(definition, [])
+    @cached_property
+    def declared_result(self) -> Type | None:
+        """The annotation after `->`, if there is one."""
+        function = self.node
+        if not isinstance(function, nodes.FuncDef) or not isinstance(function.type, CallableType):
+            return None
+        result: Type = function.type.ret_type
+        if function.is_coroutine and not function.is_async_generator:
+            result = _types.contents(result)[0] if _types.is_coroutine(result) else result
+        proper = get_proper_type(result)
+        is_missing = isinstance(proper, AnyType) and proper.type_of_any == TypeOfAny.unannotated
+        return None if is_missing else result
+
+    @cached_property
+    def can_return_error(self) -> bool:
+        return _types.mentions_error(self.declared_result) or any(map(self.widens, self.decorators))
 
 
-def _place(call: CallExpr) -> object:
-    return call.line, call.column, callee_of(call), type(call.callee), len(call.args)
-
-
-def _flatten(value: Any) -> Iterator[Node]:
-    for each in value:
-        if isinstance(each, list | tuple):
-            yield from _flatten(each)
-        elif isinstance(each, Node):
-            yield each
+@lru_cache(maxsize=8)  # it is asked for each argument in turn
+def parameter_types(call: CallExpr, scope: Scope) -> dict[Node, list[Type]]:
+    """For each argument, return the type of its parameter in each signature that has one."""
+    callee, unknown = scope.type_of(call.callee), AnyType(TypeOfAny.special_form)
+    found: dict[Node, list[Type]] = {
+        argument: [unknown] if _types.is_any(callee) else [] for argument in call.args
+    }
+    for signature in _types.signatures(callee):
+        given = map_actuals_to_formals(
+            call.arg_kinds,
+            call.arg_names,
+            signature.arg_kinds,
+            signature.arg_names,
+            lambda index: scope.type_of(call.args[index]) or unknown,
+        )
+        for type_, indexes in zip(signature.arg_types, given, strict=True):
+            for index in indexes:
+                found[call.args[index]].append(type_)
+    return found

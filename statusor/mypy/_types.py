@@ -1,96 +1,199 @@
-"""Whether a type can be, or hold, an Error."""
+"""Whether a type can be, or hold, an Error. None stands for code that mypy did not reach."""
+
+from collections.abc import Callable, Collection, Sequence
 
 from mypy.types import (
+    AnyType,
     CallableType,
+    FunctionLike,
     Instance,
     NoneType,
     ProperType,
     TupleType,
     Type,
+    TypeVarType,
+    UninhabitedType,
     UnionType,
     get_proper_type,
 )
 
-ERROR_MODULE = "statusor._error"
-ERROR = "statusor._error.Error"
-_OK = "statusor._status.OkStatus"
-_STATUS_FUTURE = "statusor.runtime._future.StatusFuture"
+from . import _names
+
+_DEEPEST = 5  # which also ends a recursive alias
 _FUTURES = ("typing.Awaitable", "concurrent.futures._base.Future")
+_ITERABLES = ("typing.Iterable", "typing.AsyncIterable")
+_GENERATORS = ("typing.Generator", "typing.AsyncGenerator")
+ITERATORS = ("typing.Iterator", "typing.AsyncIterator", *_ITERABLES)
 
 
-def members(type_: Type) -> list[ProperType]:
+def members(type_: Type | None) -> list[ProperType]:
+    """Return the alternatives of a union, or else the type alone."""
     proper = get_proper_type(type_)
     if isinstance(proper, UnionType):
         return [member for item in proper.items for member in members(item)]
-    return [proper]
+    if isinstance(proper, TypeVarType) and mentions_error(proper.upper_bound):
+        return members(proper.upper_bound)
+    return [] if proper is None else [proper]
 
 
-def can_be_error(type_: Type) -> bool:
-    return any(_is_named(member, ERROR) for member in members(type_))
+def class_name(member: ProperType) -> str:
+    return _names.short(member.type.fullname) if isinstance(member, Instance) else ""
 
 
-def can_be_either(type_: Type) -> bool:
-    return can_be_error(type_) and not all(_is_named(member, ERROR) for member in members(type_))
+def can_be(type_: Type | None, names: Collection[str]) -> bool:
+    return any(class_name(member) in names for member in members(type_))
 
 
-def can_be_value_or_error(type_: Type) -> bool:
-    """Unlike `Status` and `Error | None`, which may be printed and compared with None."""
+def can_be_none(type_: Type | None) -> bool:
+    return any(isinstance(member, NoneType) for member in members(type_))
+
+
+def can_be_error(type_: Type | None) -> bool:
+    return any(map(_is_error, members(type_)))
+
+
+def is_error(type_: Type | None) -> bool:
+    return can_be_error(type_) and all(map(_is_error, members(type_)))
+
+
+def is_value_or_error(type_: Type | None) -> bool:
+    """Unlike `Status` and `Error | None`, which have no value to be mistaken for."""
     return can_be_error(type_) and not all(
-        isinstance(member, NoneType) or _is_named(member, ERROR) or _is_named(member, _OK)
+        isinstance(member, NoneType) or class_name(member) in _names.ERROR | _names.OK
         for member in members(type_)
     )
 
 
-def is_status_future(type_: Type) -> bool:
-    return _is_named(get_proper_type(type_), _STATUS_FUTURE)
+def can_be_exception(type_: Type | None) -> bool:
+    return is_vague(type_) or _extends(type_, ["builtins.BaseException"])
 
 
-def holds_error(type_: Type, *, futures: bool = True, depth: int = 4) -> bool:
-    """Look through futures and standard containers. `depth` ends a recursive alias."""
-    for member in members(type_) if depth else ():
+def is_never(type_: Type | None) -> bool:
+    proper = get_proper_type(type_)
+    return isinstance(proper, UninhabitedType) and not proper.ambiguous
+
+
+def is_awaitable(type_: Type | None) -> bool:
+    return _extends(type_, _FUTURES) or can_be(type_, _names.STATUS_FUTURE)
+
+
+def is_coroutine(type_: Type | None) -> bool:
+    return _extends(type_, ["typing.Coroutine"])
+
+
+def is_generator(type_: Type | None) -> bool:
+    return _extends(type_, _GENERATORS)
+
+
+def is_tuple(type_: Type | None) -> bool:
+    return any(isinstance(member, TupleType) for member in members(type_))
+
+
+def is_iterator(type_: Type | None) -> bool:
+    """Return whether reading its items may use them up."""
+    return _extends(type_, _ITERABLES) and not _extends(type_, ["typing.Collection"])
+
+
+def contents(type_: Type | None) -> list[Type]:
+    """Return what a future ends with, or what a standard container holds."""
+    found: list[Type] = []
+    for member in members(type_):
         if isinstance(member, TupleType):
-            parts = member.items
-        elif not isinstance(member, Instance):
-            continue
-        elif (name := member.type.fullname) == ERROR or (futures and name == _STATUS_FUTURE):
+            found += member.items
+        elif isinstance(member, Instance) and member.args:
+            if is_awaitable(member):
+                found.append(member.args[-1])
+            elif _extends(member, _ITERABLES) and _names.is_standard(class_name(member)):
+                found += member.args[:1] if is_generator(member) else member.args
+    return found
+
+
+def holds(type_: Type | None, test: Callable[[Type | None], bool], depth: int = _DEEPEST) -> bool:
+    """Return whether the type, or anything among its contents, passes `test`."""
+    return test(type_) or (depth > 0 and any(holds(c, test, depth - 1) for c in contents(type_)))
+
+
+def holds_error(type_: Type | None) -> bool:
+    return mentions_error(type_) and holds(type_, _can_fail)
+
+
+def hides_error(type_: Type | None) -> bool:
+    """Return whether an Error that is put here fits, and is then lost from sight."""
+    return holds(type_, is_vague) and not mentions_error(type_) and not holds(type_, _is_generic)
+
+
+def is_object(type_: Type | None) -> bool:
+    return can_be(type_, ["builtins.object"])
+
+
+def is_any(type_: Type | None) -> bool:
+    return any(isinstance(member, AnyType) for member in members(type_))
+
+
+def is_vague(type_: Type | None) -> bool:
+    return is_object(type_) or is_any(type_)
+
+
+def mentions_error(type_: Type | None, depth: int = _DEEPEST) -> bool:
+    """Return whether Error stands anywhere in a type, but for the parameters of a function.
+
+    This runs on every expression, and is written for speed.
+    """
+    proper = get_proper_type(type_)
+    parts: Sequence[Type]
+    if type(proper) is Instance:
+        if proper.type.fullname.startswith("statusor.") and _can_fail(proper):
             return True
-        elif not member.args:
-            continue
-        elif (outcome := outcome_of(member)) is not None:
-            if futures and holds_error(outcome, depth=depth - 1):
-                return True
-            continue
-        elif name.startswith(("builtins.", "typing.", "collections.")):
-            parts = list(member.args)
-        else:
-            continue
-        # Futures in a container, as `asyncio.wait` returns them, are mostly held elsewhere too.
-        if any(holds_error(part, futures=False, depth=depth - 1) for part in parts):
-            return True
-    return False
+        parts = proper.args
+    elif type(proper) is UnionType or type(proper) is TupleType:
+        parts = proper.items
+    elif isinstance(proper, FunctionLike):
+        parts = [item.ret_type for item in proper.items]
+    elif type(proper) is TypeVarType:
+        parts = [proper.upper_bound]
+    else:
+        return False
+    return bool(parts and depth) and any(mentions_error(part, depth - 1) for part in parts)
 
 
-def outcome_of(type_: Type) -> Type | None:
-    """Return what a future or a coroutine ends with."""
-    future = get_proper_type(type_)
-    if not isinstance(future, Instance) or not future.args:
-        return None
-    if future.type.fullname == _STATUS_FUTURE:
-        method = future.type.get_method("result")
-        result = get_proper_type(method.type) if method else None
-        if not isinstance(result, CallableType):
-            return None
-        errors = [member for member in members(result.ret_type) if _is_named(member, ERROR)]
-        return UnionType([future.args[0], *errors])
-    return future.args[-1] if any(map(future.type.has_base, _FUTURES)) else None
+def signatures(type_: Type | None) -> list[CallableType]:
+    """Return the signatures of a function, or of an object's `__call__`."""
+    found: list[CallableType] = []
+    for member in members(type_):
+        if isinstance(member, Instance) and (call := member.type.get_method("__call__")):
+            found += signatures(call.type)
+        elif isinstance(member, FunctionLike):
+            found += member.items
+    return found
 
 
-def is_transaction(type_: Type | None) -> bool:
-    return type_ is not None and any(
-        isinstance(member, Instance) and all(map(member.type.get, ["commit", "rollback"]))
+def returns(type_: Type | None) -> list[Type]:
+    """Return what a call can give. A `partial` or a cached function has that as its argument."""
+    found = [signature.ret_type for signature in signatures(type_)]
+    for member in members(type_):
+        if found and isinstance(member, Instance) and _names.is_standard(class_name(member)):
+            return list(member.args)
+    return found
+
+
+def returns_error(type_: Type | None) -> bool:
+    return any(map(holds_error, returns(type_)))
+
+
+def _is_generic(type_: Type | None) -> bool:
+    return any(isinstance(member, TypeVarType) for member in members(type_))
+
+
+def _can_fail(type_: Type | None) -> bool:
+    return can_be_error(type_) or can_be(type_, _names.STATUS_FUTURE)
+
+
+def _is_error(member: ProperType) -> bool:
+    return class_name(member) in _names.ERROR
+
+
+def _extends(type_: Type | None, bases: Collection[str]) -> bool:
+    return any(
+        isinstance(member, Instance) and any(map(member.type.has_base, bases))
         for member in members(type_)
     )
-
-
-def _is_named(type_: ProperType, fullname: str) -> bool:
-    return isinstance(type_, Instance) and type_.type.fullname == fullname

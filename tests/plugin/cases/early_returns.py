@@ -19,7 +19,7 @@ def undecorated() -> StatusOr[int]:
     return so.assign_or_return(find())  # error: missing-propagates
 
 
-@functools.cache
+@so.sees_errors(functools.cache)
 @so.catches(OSError)
 def other_decorators() -> int:
     return_error(so.internal_error())  # error: missing-propagates

@@ -1,6 +1,7 @@
 """What the other cases import, so that every check crosses a module."""
 
-from typing import overload
+from collections.abc import AsyncGenerator, Generator
+from typing import NamedTuple, overload
 
 from statusor import OK, Status, StatusOr, assign_or_return, propagates
 
@@ -23,6 +24,37 @@ def user() -> StatusOr[str | None]:
 @propagates
 async def fetch() -> int:
     return 1
+
+
+async def authorize() -> Status:
+    return OK
+
+
+def name() -> StatusOr[str]:
+    return "guest"
+
+
+def write() -> tuple[int, Status]:
+    return 1, OK
+
+
+class Written(NamedTuple):
+    size: int
+    status: Status
+
+
+def write_named() -> Written:
+    return Written(1, OK)
+
+
+@propagates
+def steps() -> Generator[int]:
+    yield 1
+
+
+@propagates
+async def stream() -> AsyncGenerator[int]:
+    yield 1
 
 
 @overload

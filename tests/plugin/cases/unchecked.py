@@ -23,8 +23,8 @@ async def direct(flag: bool) -> None:
     print(max(find() or 0, 1, key=id))  # error: unchecked-status
     if (name := user()) is not None:  # error: unchecked-status
         print(name)
-    assert find()  # error: unchecked-status
-    assert find()  # type: ignore[unchecked-status]
+    assert save()  # error: unchecked-status
+    assert save()  # type: ignore[unchecked-status]
 
 
 def at_first_use(flag: bool) -> None:
@@ -42,7 +42,7 @@ def at_first_use(flag: bool) -> None:
 @propagates
 def checked(flag: bool) -> int:
     print(f"{find()!r} {save()} {find()=}", problem() is None, read("text") or "")
-    print(value_or(find(), 0) or 1, assign_or_return(user()) is None, find() == 1)
+    print(value_or(find(), 0) or 1, assign_or_return(user()) is None)
     size = find()
     if not is_error(size) and size:
         print(f"{size}")

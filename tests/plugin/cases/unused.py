@@ -30,7 +30,7 @@ def bare(store: Store, callback: Callable[[], Status], flag: bool, anything: Any
     read("no error in this overload")
     read(anything)
     so.not_found_error("the return was forgotten")  # error: unused-status
-    so.catches(OSError)(Store().put)()  # error: unused-status
+    so.catches(OSError)(save)()  # error: unused-status
     [callback][0]()  # error: unused-status
     items()  # error: unused-status
     next(items())  # error: unused-status
@@ -96,7 +96,7 @@ def uses(store: Store, results: list[Status], by_name: dict[str, Status], flag: 
     print(first, second)
     status = save()
     status = so.first_error(status, save())
-    if flag:
+    if flag and not is_error(status):
         status = save()
     return status
 
@@ -107,6 +107,7 @@ def used_on_some_path(flag: bool) -> Status:
         if is_error(previous):
             break
         previous = save()
+    ignore_error(previous)
     if flag:
         status = save()
     else:
