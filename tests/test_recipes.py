@@ -1,4 +1,4 @@
-"""The recipes of the manual, as they stand there, and the checkpoint loader."""
+"""The recipes of the manual, as they stand there, Sentry, and the checkpoint loader."""
 
 import re
 import subprocess
@@ -127,6 +127,31 @@ def test_flask():
         assert get("/shards/head").status_code == 500
         """,
     )
+
+
+def test_sentry_gets_the_error_that_was_withheld_and_its_id():
+    output = output_of("""
+        import fastapi, logging, sentry_sdk
+        from fastapi.testclient import TestClient
+        from sentry_sdk.integrations.logging import LoggingIntegration
+        from statusor import from_exception
+        from statusor_http.fastapi import install
+
+        class Keeps(sentry_sdk.transport.Transport):
+            def capture_envelope(self, envelope):
+                events.append(envelope.get_event())
+
+        events, router = [], fastapi.APIRouter()
+        errors = LoggingIntegration(level=None, event_level=logging.ERROR)
+        sentry_sdk.init("http://key@127.0.0.1/1", transport=Keeps, integrations=[errors])
+        install(app := fastapi.FastAPI())
+        router.get("/")(lambda: from_exception(KeyError("secret")))
+        app.include_router(router)
+        name = TestClient(app).get("/").json()["error_id"]
+        [event] = filter(None, events)
+        print(event["extra"]["error_id"] == name, [e["type"] for e in event["exception"]["values"]])
+    """)
+    assert output == "True ['KeyError', 'StatusError']"
 
 
 def test_the_checkpoint_loader(tmp_path):

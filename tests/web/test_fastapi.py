@@ -39,7 +39,6 @@ from statusor.service import error_id
 from statusor.testing import assert_error
 from statusor_http import from_response
 from statusor_http.fastapi import install
-from support import output_of
 
 DENIED = unauthenticated_error("who are you?")
 MISSING = not_found_error("no such user")
@@ -413,29 +412,6 @@ def test_a_trusted_client(serve):
     app.get("/")(lambda: from_exception(KeyError("k")))
     error = from_response(serve(app).get("/"))
     assert (error, error.trace[0].function) == (Error(Code.UNKNOWN, "KeyError: 'k'"), "<lambda>")
-
-
-def test_sentry_gets_the_error_that_was_withheld_and_its_id():
-    output = output_of("""
-        import fastapi, sentry_sdk
-        from fastapi.testclient import TestClient
-        from statusor import from_exception
-        from statusor_http.fastapi import install
-
-        class Keeps(sentry_sdk.transport.Transport):
-            def capture_envelope(self, envelope):
-                events.append(envelope.get_event())
-
-        events, router = [], fastapi.APIRouter()
-        sentry_sdk.init("http://key@127.0.0.1/1", transport=Keeps, auto_session_tracking=False)
-        install(app := fastapi.FastAPI())
-        router.get("/")(lambda: from_exception(KeyError("secret")))
-        app.include_router(router)
-        name = TestClient(app).get("/").json()["error_id"]
-        [event] = events
-        print(event["extra"]["error_id"] == name, [e["type"] for e in event["exception"]["values"]])
-    """)
-    assert output == "True ['KeyError', 'StatusError']"
 
 
 def sent_by(app, scope, first_message):
