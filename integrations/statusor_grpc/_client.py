@@ -36,7 +36,7 @@ from statusor import (
 
 from ._proto import from_proto
 from ._trailer import DETAILS_KEY
-from ._upload import AsyncUpload, SyncUpload, Upload
+from ._upload import AsyncUpload, SyncUpload, Upload, sendable
 
 T = TypeVar("T")
 
@@ -175,10 +175,10 @@ def _prepared(helper: str, method: object, request: Any) -> StatusOr[Any]:
             "stream or astream for many, and the second of each for grpc.aio"
         )
     if not uploads or is_error(request):
-        return request
+        return sendable(request, method)
     if helper in ("acall", "astream") and isinstance(request, AsyncIterable):
-        return AsyncUpload(request)
-    return SyncUpload(request)
+        return AsyncUpload(request, method)
+    return SyncUpload(request, method)
 
 
 @lru_cache(maxsize=64)

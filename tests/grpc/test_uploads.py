@@ -8,7 +8,7 @@ import threading
 import grpc
 import pytest
 
-from statusor import Code, data_loss_error, propagates, return_error
+from statusor import OK, Code, data_loss_error, propagates, return_error
 from statusor.testing import assert_error
 from statusor_grpc import acall, astream, call, stream
 
@@ -142,6 +142,15 @@ def test_other_forms_of_source(serve, text, helper):
     assert server.results(helper, "Get", BROKEN) == [BROKEN]
     [exited] = server.results(helper, "Put", map(sys.exit, [3]))
     assert_error(exited, Code.UNKNOWN, "SystemExit")
+
+
+@pytest.mark.parametrize("helper", [call, acall])
+@pytest.mark.parametrize("junk", [None, OK, "text", (BROKEN,)], ids=repr)
+def test_what_is_no_message_is_not_sent_as_an_empty_one(serve, text, helper, junk):
+    server = Store(serve, "aio", text).server
+    for name, request in ("Put", [text("a"), junk]), ("Get", junk):
+        [error] = server.results(helper, name, request)
+        assert_error(error, Code.INTERNAL, "must be a message")
 
 
 def test_through_a_wrapper_or_a_clients_interceptor(serve, text):
