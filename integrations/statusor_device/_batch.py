@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import ne
-from typing import Any
+from typing import Any, TypeAlias
 
 from statusor import (
     OK,
@@ -18,8 +18,11 @@ from statusor import (
     unimplemented_error,
 )
 
-from ._clients import DTENSOR, is_a, lender_of
-from ._sources import Lender, Loan, grouped, merged
+from ._clients import lender_of
+from ._sources import Array, Lender, Loan, grouped, merged
+
+# Makes a handle's result from its array, and from the handle.
+Converter: TypeAlias = Callable[[Array, Any], StatusOr[Any]]
 
 
 class Batch:
@@ -64,6 +67,16 @@ class Batch:
         unchanged = self.check_unchanged()
         return unchanged if type(unchanged) is Error else results
 
+    def converted(self, arrays: list[Array], convert: Converter | None) -> StatusOr[list[Any]]:
+        if convert is None:
+            return arrays
+        results: list[Any] = []
+        for result in map(convert, arrays, self.handles):
+            if type(result) is Error:
+                return result.with_context(self.name(len(results)))
+            results.append(result)
+        return results
+
     def check_unchanged(self) -> Status:
         """Return ABORTED if a handle has been written since `gather` began."""
         for lender, handles, before in self._versions:
@@ -82,20 +95,17 @@ def batch_of(handles: list[Any], name: Callable[[int], str], to: str) -> StatusO
     lenders: dict[type, Lender] = {}
     for handle in handles:
         if type(handle) not in lenders:
-            kind = type(handle)
             lender = lender_of(handle)
-            if lender is None or (
-                kind is not lender.handle_type and to != "torch" and is_a(handle, DTENSOR)
-            ):
+            if lender is None or (to != "torch" and lender.is_shard(handle)):
                 return _refusal(handle).with_context(name(_index_of(handle, handles)))
-            lenders[kind] = lender
+            lenders[type(handle)] = lender
     return Batch(handles, name, lenders)
 
 
 def _refusal(value: object) -> Error:
     if isinstance(value, Error):
         return value.with_code(Code.INVALID_ARGUMENT).with_context("an error is not a handle")
-    if is_a(value, DTENSOR):
+    if lender_of(value) is not None:
         return unimplemented_error(
             "a DTensor is one shard of a tensor; pass to='torch', or call full_tensor() first"
         )

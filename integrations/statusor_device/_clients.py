@@ -67,8 +67,6 @@ def _arrivals(results: Iterable[StatusOr[Array]]) -> Iterator[StatusOr[Loan]]:
     yield internal_error("its client gave no result")
 
 
-DTENSOR = "torch.distributed.tensor.DTensor"
-
 _BUILT_IN = ("host", "torch", "jax", "dlpack")
 _HANDLE_CLASSES = {
     "statusor_device.Buffer": "host",
@@ -124,7 +122,7 @@ def _find_lender(value: object) -> Lender | None:
     for path, name in _HANDLE_CLASSES.items():
         if is_a(value, path):
             return _built_in(name)
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         # Another subclass means more than its numbers, such as a mask or a unit.
         is_handle = type(value) in (np.ndarray, np.memmap)
     else:

@@ -3,6 +3,7 @@
 import copy
 import copyreg
 import dataclasses
+import operator
 import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -64,6 +65,8 @@ def splitter_for(value: object) -> Callable[[Any], StatusOr[Parts | None]]:
         return lambda generator: Parts(partial(copy.copy, copy.deepcopy(generator)), [], [])
     if _is_jax_node(value):
         return _split_jax_node
+    if callable(value) and type(value).__module__.startswith(("jax.", "jaxlib.")):
+        return _keep  # a function under `jit` or `custom_jvp`
     is_container = isinstance(value, _CONTAINERS) or dataclasses.is_dataclass(value)
     return partial(_split, is_private=not is_container)
 
@@ -81,18 +84,14 @@ def _refuse_module(module: object) -> Error:
 
 
 def _split(value: Any, is_private: bool) -> Parts | None:
-    if (
-        callable(value)
-        and not isinstance(value, partial | MethodType)
-        and hasattr(value, "__wrapped__")
-    ):
-        return None  # a decorated function
     reduce = copyreg.dispatch_table.get(type(value))
     reduced: Any = value.__reduce_ex__(4) if reduce is None else reduce(value)
     if isinstance(reduced, str):  # the name of a global
         return None
     make, arguments = reduced[:2]
     state, items, pairs = (*reduced[2:], None, None, None)[:3]
+    if isinstance(make, partial | MethodType):  # it can hold state too
+        make, arguments = operator.call, (make, *arguments)
     labels = _labels(value, len(arguments))
     return Parts(make, arguments, labels, state, [*(items or ())], [*(pairs or ())], is_private)
 

@@ -20,7 +20,7 @@ class Mark(Enum):
     PRIVATE = auto()
 
 
-def steps_of(path: Path) -> list[object]:
+def _steps_of(path: Path) -> list[object]:
     steps = []
     while path is not None:
         path, step = path
@@ -28,9 +28,13 @@ def steps_of(path: Path) -> list[object]:
     return steps[::-1]
 
 
+def is_private(path: Path) -> bool:
+    return any(step is Mark.PRIVATE for step in _steps_of(path))
+
+
 def spell(root: str, path: Path) -> str:
     text, in_state = root, False
-    for step in steps_of(path):
+    for step in _steps_of(path):
         if isinstance(step, Mark):
             in_state = step is Mark.STATE
         elif in_state and type(step) is int:  # with slots, the state is a pair of dicts

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Set
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from collections.abc import Iterable, Mapping, Set
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from statusor import (
     propagates,
 )
 
-from ._batch import Batch, batch_of
+from ._batch import Converter, batch_of
 from ._cast import caster, target_dtype
 from ._clients import get_client, lender_of
 from ._deadline import deadline_after
@@ -25,9 +25,6 @@ from ._sources import Array
 
 if TYPE_CHECKING:
     import torch
-
-# Makes a handle's result from its array, and from the handle.
-Converter: TypeAlias = Callable[[Array, Any], StatusOr[Any]]
 
 _BY_POSITION = "handle {}".format
 
@@ -82,16 +79,7 @@ def data_to_tensors(
         finish = caster(targets)
     batch = assign_or_return(batch_of(values, _BY_POSITION, to))
     arrays = assign_or_return(batch.gather(deadline, finish))
-    return arrays if convert is None else _convert_all(batch, arrays, convert)
-
-
-def _convert_all(batch: Batch, arrays: list[Array], convert: Converter) -> StatusOr[list[Any]]:
-    results: list[Any] = []
-    for result in map(convert, arrays, batch.handles):
-        if type(result) is Error:
-            return result.with_context(batch.name(len(results)))
-        results.append(result)
-    return results
+    return arrays if convert is None else assign_or_return(batch.converted(arrays, convert))
 
 
 def converter(to: str) -> StatusOr[Converter | None]:

@@ -1,4 +1,4 @@
-"""Choosing the arrays of an earlier snapshot that the next one may be written over."""
+"""Writing a snapshot over the arrays of an earlier one."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,11 +6,53 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from statusor import OK, Status, StatusOr, assign_or_return, catches, propagates, return_if_error
+
+from ._batch import Batch, Converter
 from ._clients import is_a
 from ._sources import Array, Loan, Span
 
 
-def reusable(olds: Sequence[Any], loans: Sequence[Loan]) -> list[Array | None]:
+@propagates
+def overwrite(
+    olds: Sequence[Any], batch: Batch, deadline: float | None, convert: Converter | None
+) -> StatusOr[list[Any]]:
+    """Transfer each handle into its entry in `olds`, or into new memory where that is unfit."""
+    loans = assign_or_return(batch.gather(deadline, lambda loan: loan))
+    outs = _reusable(olds, loans)
+    arrays: list[Array] = []
+    for loan, out in zip(loans, outs, strict=True):
+        if out is None:
+            out = assign_or_return(_new_copy(loan), lambda: batch.name(len(arrays)))
+        arrays.append(out)
+    results = assign_or_return(batch.converted(arrays, convert))
+
+    # Nothing has been written so far, and only a copy can still fail.
+    for index, (old, loan, out) in enumerate(zip(olds, loans, outs, strict=True)):
+        if out is not None:
+            return_if_error(_write(loan, out), lambda: batch.name(index))  # noqa: B023
+            # The same object, but for a DTensor, whose placements may have changed.
+            if type(old) is type(results[index]) and not hasattr(old, "placements"):
+                results[index] = old
+    return_if_error(batch.check_unchanged())
+    return results
+
+
+@catches(Exception)
+def _new_copy(loan: Loan) -> Array:
+    return loan.copy()
+
+
+@catches(Exception)
+def _write(loan: Loan, out: Array) -> Status:
+    if isinstance(loan, np.ndarray):
+        out[...] = loan
+    else:
+        loan.copy_to(out)
+    return OK
+
+
+def _reusable(olds: Sequence[Any], loans: Sequence[Loan]) -> list[Array | None]:
     """Return the memory of each of `olds`, or None where it cannot take its loan's values."""
     arrays: list[Array | None] = []
     taken: set[int] = set()  # what was tied may be tied no more

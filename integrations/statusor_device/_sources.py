@@ -79,6 +79,10 @@ class Lender(ABC):
         """Return a number for each handle that moves when it is written, if there is one."""
         return []
 
+    def is_shard(self, handle: Any) -> bool:
+        """Return whether the handle is one rank's part of an array, which NumPy cannot express."""
+        return False
+
     def tie_key(self, handle: Any) -> Hashable:
         """Return a key that is equal for handles that are one and the same array."""
         return id(handle)

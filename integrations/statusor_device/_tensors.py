@@ -130,7 +130,7 @@ def lend_from_host(
         if (
             is_plain
             and not tensor.is_neg()
-            and (is_native or (dtype in TO_NUMPY and not tensor.is_conj()))
+            and (is_native or (dtype in TO_NUMPY and tensor.is_cpu and not tensor.is_conj()))
         ):
             try:
                 carried = tensor if is_native else tensor.view(CARRIERS.get(dtype, dtype))

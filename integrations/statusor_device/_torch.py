@@ -10,7 +10,7 @@ import torch
 from statusor import OK, StatusOr, unimplemented_error
 
 from ._accelerator import lend_from_stream
-from ._clients import DTENSOR, is_a
+from ._clients import is_a
 from ._sources import Array, Lender, Loan, grouped, merged
 from ._tensors import LAZY_DEVICES, PLAIN, check, lend_from_host
 from ._torch_dtypes import FROM_NUMPY, array_over, tensor_over
@@ -31,17 +31,16 @@ class TorchClient(Lender):
         except RuntimeError:  # a tensor from `inference_mode` has no counter
             return [0 if tensor.is_inference() else tensor._version for tensor in handles]
 
+    def is_shard(self, handle: Any) -> bool:
+        return _is_dtensor(handle)
+
     def tie_key(self, handle: Any) -> Hashable:
         """Tied weights are separate objects in a state dict, so compare what they view."""
         if type(handle) not in PLAIN:
             if not _is_dtensor(handle):
                 return id(handle)
-            return (
-                self.tie_key(handle._local_tensor),
-                handle.shape,
-                handle.placements,
-                handle.device_mesh,
-            )
+            shard_key = self.tie_key(_local_shard(handle))
+            return shard_key, handle.shape, handle.placements, handle.device_mesh
         if handle.is_xla:
             return xla_tie_key(handle)
         try:
@@ -79,7 +78,7 @@ def _lend_by_device(handles: Sequence[Any], deadline: float | None) -> Iterator[
 
 
 def _is_dtensor(handle: object) -> bool:
-    return type(handle) not in PLAIN and is_a(handle, DTENSOR)
+    return type(handle) not in PLAIN and is_a(handle, "torch.distributed.tensor.DTensor")
 
 
 def _local_shard(tensor: Any) -> Any:

@@ -4,25 +4,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from statusor import (
-    OK,
-    Status,
-    StatusOr,
-    assign_or_return,
-    catches,
-    is_error,
-    propagates,
-    return_if_error,
-)
+from statusor import StatusOr, assign_or_return, is_error, propagates
 
-from ._batch import Batch, batch_of
+from ._batch import Converter, batch_of
 from ._blueprint import Blueprint
-from ._clients import DTENSOR, is_a
 from ._deadline import deadline_after
-from ._paths import Mark, Path, steps_of
-from ._pipeline import Converter, converter
-from ._reuse import reusable
-from ._sources import Array, Loan
+from ._paths import Path, is_private
+from ._pipeline import converter
+from ._reuse import overwrite
+from ._sources import Array
 
 
 @propagates
@@ -49,34 +39,33 @@ def transfer_tree(
     deadline = assign_or_return(deadline_after(timeout))
     blueprint = assign_or_return(Blueprint.of(tree, "tree"))
     batch = assign_or_return(batch_of(blueprint.handles, blueprint.name, to))
+    if convert is not None:
+        convert = _sparing_numpy(convert, blueprint)
     if into is None:
         arrays = assign_or_return(batch.gather(deadline))
-        results = assign_or_return(_results(blueprint, arrays, convert))
+        results = assign_or_return(batch.converted(arrays, convert))
     else:
         olds = assign_or_return(_at_paths(into, blueprint.paths))
-        results = assign_or_return(_overwrite(olds, blueprint, batch, deadline, convert))
+        results = assign_or_return(overwrite(olds, batch, deadline, convert))
     return assign_or_return(blueprint.build(results))
 
 
-@propagates
-def _results(
-    blueprint: Blueprint, arrays: list[Array], convert: Converter | None
-) -> StatusOr[list[Any]]:
-    if convert is None:
-        return arrays
-    results: list[Any] = []
-    for array, handle, path in zip(arrays, blueprint.handles, blueprint.paths, strict=True):
-        result = convert(array, handle)
-        # A NumPy array stays one if torch lacks its dtype, or if an object's own code uses it.
-        if isinstance(handle, np.ndarray) and (is_error(result) or _is_private(path)):
-            result = array
-        result = assign_or_return(result, lambda: blueprint.name(len(results)))
-        results.append(result)
-    return results
+def _sparing_numpy(convert: Converter, blueprint: Blueprint) -> Converter:
+    """A NumPy array stays one if an object's own code uses it, or if torch lacks its dtype."""
+    private = {
+        id(handle): is_private(path)
+        for handle, path in zip(blueprint.handles, blueprint.paths, strict=True)
+        if isinstance(handle, np.ndarray)
+    }
 
+    def convert_or_keep(array: Array, handle: object) -> StatusOr[Any]:
+        if id(handle) not in private:
+            return convert(array, handle)
+        return (
+            array if private[id(handle)] or is_error(tensor := convert(array, handle)) else tensor
+        )
 
-def _is_private(path: Path) -> bool:
-    return any(step is Mark.PRIVATE for step in steps_of(path))
+    return convert_or_keep if private else convert
 
 
 @propagates
@@ -86,47 +75,3 @@ def _at_paths(into: object, paths: list[Path]) -> StatusOr[list[Any]]:
     by_path = dict(zip(earlier.paths, earlier.handles, strict=True))
     by_path.update((path, earlier.handles[index]) for path, index in earlier.ties)
     return list(map(by_path.get, paths))
-
-
-@propagates
-def _overwrite(
-    olds: list[Any],
-    blueprint: Blueprint,
-    batch: Batch,
-    deadline: float | None,
-    convert: Converter | None,
-) -> StatusOr[list[Any]]:
-    """Transfer into `olds` where they fit. All else that can fail is done before that."""
-    loans: list[Loan] = assign_or_return(batch.gather(deadline, lambda loan: loan))
-    reused = reusable(olds, loans)
-    arrays = []
-    for index, (loan, out) in enumerate(zip(loans, reused, strict=True)):
-        array = _new_copy(loan) if out is None else out
-        if is_error(array):
-            return array.with_context(batch.name(index))
-        arrays.append(array)
-    results = assign_or_return(_results(blueprint, arrays, convert))
-
-    for index, (loan, out) in enumerate(zip(loans, reused, strict=True)):
-        if out is not None:
-            if is_error(status := _write(loan, out)):
-                return status.with_context(batch.name(index))
-            # A DTensor is made anew, since its placements may have changed.
-            if type(results[index]) is type(old := olds[index]) and not is_a(old, DTENSOR):
-                results[index] = old
-    return_if_error(batch.check_unchanged())
-    return results
-
-
-@catches(Exception)
-def _new_copy(loan: Loan) -> Array:
-    return loan.copy()
-
-
-@catches(Exception)
-def _write(loan: Loan, out: Array) -> Status:
-    if isinstance(loan, np.ndarray):
-        out[...] = loan
-    else:
-        loan.copy_to(out)
-    return OK

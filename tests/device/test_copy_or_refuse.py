@@ -68,6 +68,19 @@ class Detaching(Plain):
         [self.value] = state
 
 
+class Curried(Plain):
+    def __reduce__(self):
+        return functools.partial(Curried, self.value), ()
+
+
+class Decorator(Plain):
+    def __init__(self, value):
+        functools.update_wrapper(self, value_of)
+        self.value = value
+
+    __call__ = Plain.get
+
+
 class Store(collections.abc.MutableMapping):
     def __init__(self, **items):
         self._items = items
@@ -129,6 +142,8 @@ HOLDERS = {
     "slots": (Slotted, value_of, ".value"),
     "selfish": (Selfish, value_of, ".value"),
     "detaching": (Detaching, value_of, None),
+    "curried": (Curried, value_of, None),
+    "decorator": (Decorator, value_of, ".value"),
     "set": (lambda v: {Plain(v)}, lambda h: next(iter(h)).value, None),
     "key": (lambda v: {Plain(v): 1}, lambda h: next(iter(h)).value, "<a key>.value"),
     "object array": (in_an_array, lambda h: h[0], None),

@@ -41,6 +41,7 @@ def train(model, optimizer):
 def test_pending_tensors_share_a_compilation_and_a_transfer(timeout, size):
     base = torch.arange(float(size)).to(XLA)
     tensors = [torch.ones(1), *(base * factor + factor for factor in range(2, 42))]
+    tensors[1] = tensors[1].bfloat16()
     arrays, counts = counted(lambda: transfer_from_device(tensors, timeout))
     assert counts == [1, 1]
     assert [array[-1] for array in arrays] == [1, *(size * factor for factor in range(2, 42))]
