@@ -4,14 +4,14 @@ Every copy blocks, and goes into ordinary memory. Pinned memory would be faster,
 device-side assert, freeing a pinned tensor aborts the process (pytorch/pytorch#178154).
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from statusor import StatusOr, is_error
 
 from ._deadline import poll
-from ._sources import Loan, Span, grouped, merged
+from ._sources import Loan, grouped, merged
 from ._tensors import TensorSource, untransformed
 
 # Each copy from a device has a fixed cost, so tensors up to this size share one.
@@ -61,6 +61,3 @@ class _OnDevice(TensorSource):
             return tensor
         # A direct copy would first rearrange all of it on the device. This keeps its layout.
         return tensor.cpu()
-
-    def spans(self) -> Iterable[Span]:
-        return ()

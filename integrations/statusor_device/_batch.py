@@ -21,20 +21,21 @@ from statusor import (
 from ._clients import lender_of
 from ._sources import Array, Lender, Loan, grouped, merged
 
-# Makes a handle's result from its array, and from the handle.
-Converter: TypeAlias = Callable[[Array, Any], StatusOr[Any]]
+# Makes the results from the arrays, and from their handles. Each result may be an error.
+Converter: TypeAlias = Callable[[list[Array], list[Any]], list[Any]]
 
 
 class Batch:
     """Handles that all have a back end. `name` says what an error calls the one at an index."""
 
-    __slots__ = ("_groups", "_owners", "_versions", "handles", "name")
+    __slots__ = ("_groups", "_owners", "_versions", "handles", "lenders", "name")
 
     def __init__(
         self, handles: list[Any], name: Callable[[int], str], lenders: dict[type, Lender]
     ) -> None:
         self.handles = handles
         self.name = name
+        self.lenders = lenders
         self._versions: list[tuple[Lender, list[Any], list[int]]] = []
         if len(lenders) == 1:  # the usual case, which needs no sorting out
             [lender] = lenders.values()
@@ -70,11 +71,13 @@ class Batch:
     def converted(self, arrays: list[Array], convert: Converter | None) -> StatusOr[list[Any]]:
         if convert is None:
             return arrays
-        results: list[Any] = []
-        for result in map(convert, arrays, self.handles):
+        try:
+            results = convert(arrays, self.handles)
+        except Exception as exception:
+            return from_exception(exception).with_context("making tensors")
+        for index, result in enumerate(results):
             if type(result) is Error:
-                return result.with_context(self.name(len(results)))
-            results.append(result)
+                return result.with_context(self.name(index))
         return results
 
     def check_unchanged(self) -> Status:

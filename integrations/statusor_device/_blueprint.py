@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,9 +35,9 @@ _Reader: TypeAlias = Callable[["Blueprint", Any, Path], _Slot]
 
 
 class _Call(NamedTuple):
-    """A step that makes a slot's value, from arguments that earlier steps have filled in."""
+    """A step that calls a function, with arguments that earlier steps have filled in."""
 
-    slot: _Slot
+    slot: _Slot | None  # for what it returns
     function: Callable[..., Any]
     arguments: list[Any]
     path: Path
@@ -52,15 +51,15 @@ class _Refused(Exception):
 
 
 class Blueprint:
-    """`handles` has each handle once, with its first path in `paths`. `ties` has its others."""
+    """The `handles` of a tree, and their `paths`. With `finds_ties`, each is there only once."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, finds_ties: bool) -> None:
         self.handles: list[Any] = []
         self.paths: list[Path] = []
-        self.ties: list[tuple[Path, int]] = []
         self._root = root
+        self._finds_ties = finds_ties
         self._handle_slots: list[_Slot] = []
-        self._index_by_key: dict[Hashable, int] = {}
+        self._slot_by_tie: dict[Hashable, _Slot] = {}
         self._values: list[Any] = []
         self._steps: list[_Fill | _Call] = []
         self._slot_by_id: dict[int, _Slot] = {}
@@ -69,9 +68,9 @@ class Blueprint:
         self._top: list[Any] = []
 
     @staticmethod
-    def of(tree: object, root: str) -> StatusOr[Blueprint]:
+    def of(tree: object, root: str, *, finds_ties: bool = True) -> StatusOr[Blueprint]:
         """Read `tree`, which errors call `root`. Nothing in it is read again, but its handles."""
-        blueprint = Blueprint(root)
+        blueprint = Blueprint(root, finds_ties)
         try:
             blueprint._top = blueprint._new_list([tree], [None])
         except _Refused as refusal:
@@ -96,9 +95,11 @@ class Blueprint:
                 container[key] = values[slot]
                 continue
             try:
-                values[step.slot] = step.function(*step.arguments)
+                value = step.function(*step.arguments)
             except Exception as exception:
                 return self._cannot_copy(exception, step.path)
+            if step.slot is not None:
+                values[step.slot] = value
         return self._top[0]
 
     def _cannot_copy(self, exception: Exception, path: Path) -> Error:
@@ -128,9 +129,9 @@ class Blueprint:
     def _new_list(self, children: Iterable[Any], paths: Iterable[Path]) -> list[Any]:
         """Return a list that will hold a copy of each child."""
         new = list(children)
-        for index, (child, path) in enumerate(zip(new, paths, strict=False)):
-            if type(child) not in _IMMUTABLE:
-                self._steps.append((new, index, self._read(child, path)))
+        for index, path in enumerate(paths):
+            if type(new[index]) not in _IMMUTABLE:
+                self._steps.append((new, index, self._read(new[index], path)))
         return new
 
     def _call(self, node: object, path: Path, function: Any, arguments: list[Any]) -> _Slot:
@@ -141,15 +142,14 @@ class Blueprint:
         return slot
 
     def _read_handle(self, node: Any, path: Path, tie_key: Callable[[Any], Hashable]) -> _Slot:
-        index = self._index_by_key.setdefault(tie_key(node), len(self.handles))
-        if index < len(self.handles):
-            self.ties.append((path, index))
-        else:
-            self.handles.append(node)
-            self.paths.append(path)
-            self._handle_slots.append(len(self._values))
-            self._values.append(None)
-        return self._handle_slots[index]
+        slot = len(self._values)
+        if self._finds_ties and (tied := self._slot_by_tie.setdefault(tie_key(node), slot)) != slot:
+            return tied
+        self.handles.append(node)
+        self.paths.append(path)
+        self._handle_slots.append(slot)
+        self._values.append(None)
+        return slot
 
     def _read_list_or_dict(self, node: list[Any] | dict[Any, Any], path: Path) -> _Slot:
         new = node.copy()
@@ -179,14 +179,20 @@ class Blueprint:
         was_made = id(node) in self._slot_by_id
         slot = self._call(node, path, parts.make, arguments)
         if not was_made and (parts.state is not None or parts.items or parts.pairs):
-            rest = self._new_list([node, parts.state], [path, (inside, Mark.STATE)])
-            rest.append(self._new_list(parts.items, _indexed(inside, parts.items)))
-            keys = [key for key, _ in parts.pairs]
-            rest.append(self._new_list(keys, repeat((inside, Label("<a key>")))))
-            values = [value for _, value in parts.pairs]
-            rest.append(self._new_list(values, [(inside, key) for key in keys]))
-            self._steps.append(_Call(self._new_slot(rest), partial(restore, node), rest, path))
+            self._read_contents(node, parts, path, inside)
         return slot
+
+    def _read_contents(self, node: object, parts: Parts, path: Path, inside: Path) -> None:
+        """Add the step that gives a new object its state and its items. They may refer to it."""
+        arguments = self._new_list([node, parts.state], [path, (inside, Mark.STATE)])
+        if parts.items or parts.pairs:
+            keys = [key for key, _ in parts.pairs]
+            arguments += [
+                self._new_list(parts.items, _indexed(inside, parts.items)),
+                self._new_list(keys, [(inside, Label("<a key>"))] * len(keys)),
+                self._new_list([v for _, v in parts.pairs], [(inside, key) for key in keys]),
+            ]
+        self._steps.append(_Call(None, partial(restore, node), arguments, path))
 
 
 def _indexed(path: Path, children: Sequence[object]) -> Iterable[Path]:

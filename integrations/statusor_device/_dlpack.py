@@ -7,7 +7,7 @@ import numpy as np
 
 from statusor import Code, StatusOr, from_exception, invalid_argument_error, unimplemented_error
 
-from ._sources import Lender, Loan
+from ._sources import Array, Lender, Loan
 
 # DLPack's numbers for ordinary memory, and for memory that CUDA or ROCm has pinned.
 _ON_THE_HOST = (1, 3, 11)
@@ -18,6 +18,9 @@ class DLPackClient(Lender):
 
     def lend(self, handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
         return map(_view, handles)
+
+    def as_destination(self, handle: Any) -> Array | None:
+        return handle if isinstance(handle, np.ndarray) else None
 
 
 def _view(handle: Any) -> StatusOr[Loan]:

@@ -8,7 +8,7 @@ import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -90,23 +90,30 @@ def _split(value: Any, is_private: bool) -> Parts | None:
         return None
     make, arguments = reduced[:2]
     state, items, pairs = (*reduced[2:], None, None, None)[:3]
-    if isinstance(make, partial | MethodType):  # it can hold state too
+    if isinstance(make, (partial, MethodType)):  # it can hold state too
         make, arguments = operator.call, (make, *arguments)
-    labels = _labels(value, len(arguments))
+    cls: type = type(value)
+    labels = _labels(cls, len(arguments))
     return Parts(make, arguments, labels, state, [*(items or ())], [*(pairs or ())], is_private)
 
 
-def _labels(value: Any, count: int) -> list[Label]:
+@lru_cache
+def _labels(cls: type, count: int) -> list[Label]:
     """Name a constructor's arguments. Those of a named tuple or a dataclass end with its fields."""
-    fields = getattr(type(value), "_fields", ()) if isinstance(value, tuple) else ()
-    if dataclasses.is_dataclass(value) and count > 1:
-        fields = [field.name for field in dataclasses.fields(value)]
+    fields = getattr(cls, "_fields", ()) if issubclass(cls, tuple) else ()
+    if dataclasses.is_dataclass(cls) and count > 1:
+        fields = [field.name for field in dataclasses.fields(cls)]
     named = [Label(f".{field}") for field in fields] if len(fields) <= count else []
     return [Label(f"<argument {index}>") for index in range(count - len(named))] + named
 
 
 def restore(
-    original: Any, new: Any, state: Any, items: list[Any], keys: list[Any], values: list[Any]
+    original: Any,
+    new: Any,
+    state: Any,
+    items: Sequence[Any] = (),
+    keys: Sequence[Any] = (),
+    values: Sequence[Any] = (),
 ) -> None:
     """Give `new` the rest of the parts of `original`."""
     if getattr(new, "__dict__", new) is getattr(original, "__dict__", original):

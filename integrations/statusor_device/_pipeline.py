@@ -91,7 +91,7 @@ def converter(to: str) -> StatusOr[Converter | None]:
 @propagates
 def _torch_converter() -> StatusOr[Converter]:
     client: Any = assign_or_return(get_client("torch"))
-    convert: Converter = client.as_result
+    convert: Converter = client.as_results
     return convert
 
 

@@ -1,16 +1,17 @@
 """Writing a snapshot over the arrays of an earlier one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from statusor import OK, Status, StatusOr, assign_or_return, catches, propagates, return_if_error
 
 from ._batch import Batch, Converter
-from ._clients import is_a
+from ._clients import lender_of
 from ._sources import Array, Loan, Span
+
+_LIVE = -1  # in place of an index, for memory of the tree that is being read
 
 
 @propagates
@@ -19,7 +20,7 @@ def overwrite(
 ) -> StatusOr[list[Any]]:
     """Transfer each handle into its entry in `olds`, or into new memory where that is unfit."""
     loans = assign_or_return(batch.gather(deadline, lambda loan: loan))
-    outs = _reusable(olds, loans)
+    outs = _reusable(olds, batch, loans)
     arrays: list[Array] = []
     for loan, out in zip(loans, outs, strict=True):
         if out is None:
@@ -52,51 +53,38 @@ def _write(loan: Loan, out: Array) -> Status:
     return OK
 
 
-def _reusable(olds: Sequence[Any], loans: Sequence[Loan]) -> list[Array | None]:
+def _reusable(olds: Sequence[Any], batch: Batch, loans: Sequence[Loan]) -> list[Array | None]:
     """Return the memory of each of `olds`, or None where it cannot take its loan's values."""
-    arrays: list[Array | None] = []
+    outs: list[Array | None] = [None] * len(olds)
+    spans: list[tuple[Span, int]] = []
     taken: set[int] = set()  # what was tied may be tied no more
-    for old, loan in zip(olds, loans, strict=True):
-        array = None if id(old) in taken else _memory_of(old)
-        if array is not None and array.shape == loan.shape and array.dtype == loan.dtype:
+    for index, (old, handle, loan) in enumerate(zip(olds, batch.handles, loans, strict=True)):
+        for span in batch.lenders[type(handle)].spans(handle, loan):
+            spans.append((span, _LIVE))
+        if old is None or id(old) in taken or (lender := lender_of(old)) is None:
+            continue
+        if (out := lender.as_destination(old)) is not None and _fits(out, loan):
             taken.add(id(old))
-            arrays.append(array)
-        else:
-            arrays.append(None)
-    for index in _overlapping(arrays, loans):
-        arrays[index] = None
-    return arrays
+            outs[index] = out
+            for span in lender.spans(old, out):
+                spans.append((span, index))
+    # After `load_state_dict(snapshot, assign=True)`, for one, the snapshot is live memory.
+    for index in _overlapping(spans):
+        if index != _LIVE:
+            outs[index] = None
+    return outs
 
 
-def _memory_of(old: Any) -> Array | None:
-    if type(old) in (np.ndarray, np.memmap):
-        array = old
-    elif is_a(old, "torch.Tensor"):
-        from ._torch import writable_array
-
-        array = writable_array(old)
-    else:
-        return None
-    return array if array is not None and array.flags.carray and array.dtype.isnative else None
+def _fits(out: Array, loan: Loan) -> bool:
+    agrees = out.shape == loan.shape and out.dtype == loan.dtype
+    return agrees and out.flags.carray and out.dtype.isnative
 
 
-def _overlapping(arrays: Sequence[Array | None], loans: Sequence[Loan]) -> Iterable[int]:
-    """Give the index of each array that shares memory with another, or with the live tree.
-
-    That is so after `load_state_dict(snapshot, assign=True)`, for one.
-    """
-    spans = [(*span, -1) for loan in loans for span in _spans(loan)]
-    spans += [
-        (*byte_bounds(array), index) for index, array in enumerate(arrays) if array is not None
-    ]
-    spans = sorted(span for span in spans if span[0] < span[1])
-    reach, reacher = 0, -1  # the furthest end so far, and whose it is
-    for start, end, index in spans:
-        if start < reach:
-            yield from {index, reacher} - {-1}
+def _overlapping(spans: list[tuple[Span, int]]) -> Iterator[int]:
+    """Give the number of each span that overlaps another."""
+    reach, furthest = 0, _LIVE  # the highest end so far, and whose it is
+    for (start, end), number in sorted(spans, key=lambda entry: entry[0][0]):
+        if start < reach and start < end:
+            yield from (number, furthest)
         if end > reach:
-            reach, reacher = end, index
-
-
-def _spans(loan: Loan) -> Iterable[Span]:
-    return [byte_bounds(loan)] if isinstance(loan, np.ndarray) else loan.spans()
+            reach, furthest = end, number

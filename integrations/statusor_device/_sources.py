@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from statusor import StatusOr, is_error
@@ -82,6 +83,14 @@ class Lender(ABC):
     def is_shard(self, handle: Any) -> bool:
         """Return whether the handle is one rank's part of an array, which NumPy cannot express."""
         return False
+
+    def spans(self, handle: Any, loan: Loan) -> Iterable[Span]:
+        """Give the host memory that `loan` reads."""
+        return [byte_bounds(loan)] if isinstance(loan, np.ndarray) else loan.spans()
+
+    def as_destination(self, handle: Any) -> Array | None:
+        """Return the memory of a result of an earlier snapshot, if it may be written."""
+        return None
 
     def tie_key(self, handle: Any) -> Hashable:
         """Return a key that is equal for handles that are one and the same array."""

@@ -18,7 +18,7 @@ from statusor import (
     unimplemented_error,
 )
 
-from ._sources import Array, Loan, Source, Span
+from ._sources import Array, Loan, Source
 from ._torch_dtypes import CARRIERS, TO_NUMPY, tensor_over
 
 PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
@@ -49,20 +49,29 @@ def check(tensor: torch.Tensor) -> Status:
         return invalid_argument_error(
             "it belongs to a torch.func transform; transfer it outside functionalize, grad or vmap"
         )
-    if tensor.device.type not in LAZY_DEVICES and not _is_backed(tensor):
+    if tensor.device.type not in LAZY_DEVICES and not is_backed(tensor):
         return failed_precondition_error("its storage has been freed or shrunk")
     return OK
 
 
-def _is_backed(tensor: torch.Tensor) -> bool:
+def is_backed(tensor: torch.Tensor) -> bool:
     """Sharded training frees a parameter by shrinking its storage. Reading it would crash."""
-    end = tensor.nbytes
-    if end and not tensor.is_contiguous():
-        steps = zip(tensor.shape, tensor.stride(), strict=True)
-        end = (sum([(size - 1) * step for size, step in steps]) + 1) * tensor.itemsize
-    if end and (offset := tensor.storage_offset()):
-        end += int(offset) * tensor.itemsize
-    return end <= len(tensor.untyped_storage())
+    size = extent(tensor)
+    start = int(tensor.storage_offset()) * tensor.itemsize
+    return not size or start + size <= len(tensor.untyped_storage())
+
+
+def extent(tensor: torch.Tensor) -> int:
+    """Return how many bytes lie from the start of its first element to the end of its last."""
+    if tensor.is_contiguous():  # which an empty tensor always is
+        return tensor.nbytes
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return (sum([(size - 1) * step for size, step in steps]) + 1) * tensor.itemsize
+
+
+def is_intercepted() -> bool:
+    """Return whether a dispatch mode is on, under which even a view can be a fake."""
+    return torch._C._len_torch_dispatch_stack() > 0
 
 
 @contextmanager
@@ -88,12 +97,6 @@ class TensorSource(Source):
 
     def read(self) -> Array:
         return self.copy() if self._view is None else self._view
-
-    def spans(self) -> Iterable[Span]:
-        if self._tensor._is_zerotensor():  # it has no memory
-            return ()
-        storage = self._tensor.untyped_storage()
-        return [(storage.data_ptr(), storage.data_ptr() + len(storage))]
 
 
 class _Capsule:
@@ -122,13 +125,13 @@ def lend_from_host(
     two more calls for each tensor would cost as much as its copy.
     """
     exporter: Any = _Capsule()
+    viewable = () if is_intercepted() else PLAIN
     remaining = iter(tensors)
     for tensor in remaining:
-        is_plain = type(tensor) in PLAIN
         is_native = (dtype := tensor.dtype) in _NATIVE_REAL
         # A view of the bytes would ignore a pending negation or conjugation.
         if (
-            is_plain
+            type(tensor) in viewable
             and not tensor.is_neg()
             and (is_native or (dtype in TO_NUMPY and tensor.is_cpu and not tensor.is_conj()))
         ):
@@ -137,18 +140,19 @@ def lend_from_host(
                 exporter.capsule = to_dlpack(carried)
                 view = from_dlpack(exporter)
                 size, flags = view.nbytes, view.flags
-                # A view owns its memory if torch gave it no address.
-                if flags.forc and not flags.owndata and not tensor.storage_offset():
+                if flags.owndata:  # torch gave it no address
+                    is_readable = False
+                elif flags.forc and not tensor.storage_offset():
                     is_readable = size <= len(tensor.untyped_storage())
                 else:  # `data_ptr` raises for a tensor that only stands for a value
-                    is_readable = carried.untyped_storage().data_ptr() != 0 and _is_backed(tensor)
+                    is_readable = tensor.untyped_storage().data_ptr() != 0 and is_backed(tensor)
             except Exception:  # `check` says why, or torch copies it
                 is_readable = False
             if is_readable:
                 view = view if is_native else view.view(TO_NUMPY[dtype])
                 yield view if size < _SMALL_BYTES else TensorSource(tensor, view)
                 continue
-        if lend_rest is not None and not (is_plain and tensor.is_cpu):
+        if lend_rest is not None and not (type(tensor) in PLAIN and tensor.is_cpu):
             yield from lend_rest([tensor, *remaining])
         else:
             status = check(tensor)

@@ -1,7 +1,7 @@
 """The torch back end: which way each tensor crosses, and tensors as results."""
 
 import dataclasses
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -11,8 +11,17 @@ from statusor import OK, StatusOr, unimplemented_error
 
 from ._accelerator import lend_from_stream
 from ._clients import is_a
-from ._sources import Array, Lender, Loan, grouped, merged
-from ._tensors import LAZY_DEVICES, PLAIN, check, lend_from_host
+from ._sources import Array, Lender, Loan, Span, grouped, merged
+from ._tensors import (
+    LAZY_DEVICES,
+    PLAIN,
+    check,
+    extent,
+    is_backed,
+    is_intercepted,
+    lend_from_host,
+    untransformed,
+)
 from ._torch_dtypes import FROM_NUMPY, array_over, tensor_over
 from ._xla import lend_lazy, xla_tie_key
 
@@ -34,6 +43,20 @@ class TorchClient(Lender):
     def is_shard(self, handle: Any) -> bool:
         return _is_dtensor(handle)
 
+    def spans(self, handle: Any, loan: Loan) -> Iterable[Span]:
+        if not (tensor := _local_shard(handle)).is_cpu:
+            return ()
+        return [(tensor.data_ptr(), tensor.data_ptr() + extent(tensor))]
+
+    def as_destination(self, handle: Any) -> Array | None:
+        tensor = _local_shard(handle)
+        if type(tensor) is not torch.Tensor or is_intercepted():
+            return None
+        try:
+            return array_over(tensor) if is_backed(tensor) else None
+        except (RuntimeError, TypeError):  # not dense, not on the CPU, or it requires gradients
+            return None
+
     def tie_key(self, handle: Any) -> Hashable:
         """Tied weights are separate objects in a state dict, so compare what they view."""
         if type(handle) not in PLAIN:
@@ -52,14 +75,19 @@ class TorchClient(Lender):
             pass
         return id(handle)
 
-    def as_result(self, array: Array, handle: Any) -> StatusOr[torch.Tensor]:
-        """Return a tensor that takes over `array`'s memory. It is a DTensor if `handle` is one."""
-        if (dtype := FROM_NUMPY.get(array.dtype)) is None:
-            if not array.dtype.isnative:
-                return self.as_result(array.astype(array.dtype.newbyteorder("=")), handle)
-            return unimplemented_error(f"torch has no {array.dtype}; cast it with dtypes")
-        tensor = tensor_over(array, dtype)
-        return _placed_like(handle, tensor) if _is_dtensor(handle) else tensor
+    def as_results(self, arrays: list[Array], handles: list[Any]) -> list[StatusOr[torch.Tensor]]:
+        """Return tensors that take over the arrays' memory. A DTensor's array gives a DTensor."""
+        with untransformed():
+            return list(map(_as_result, arrays, handles))
+
+
+def _as_result(array: Array, handle: Any) -> StatusOr[torch.Tensor]:
+    if (dtype := FROM_NUMPY.get(array.dtype)) is None:
+        if not array.dtype.isnative:
+            return _as_result(array.astype(array.dtype.newbyteorder("=")), handle)
+        return unimplemented_error(f"torch has no {array.dtype}; cast it with dtypes")
+    tensor = tensor_over(array, dtype)
+    return _placed_like(handle, tensor) if _is_dtensor(handle) else tensor
 
 
 def _lend_by_device(handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
@@ -82,7 +110,7 @@ def _is_dtensor(handle: object) -> bool:
 
 
 def _local_shard(tensor: Any) -> Any:
-    return tensor._local_tensor if _is_dtensor(tensor) else tensor
+    return tensor if type(tensor) in PLAIN or not _is_dtensor(tensor) else tensor._local_tensor
 
 
 def _placed_like(dtensor: Any, shard: torch.Tensor) -> torch.Tensor:
@@ -92,16 +120,6 @@ def _placed_like(dtensor: Any, shard: torch.Tensor) -> torch.Tensor:
     spec = dataclasses.replace(dtensor._spec, tensor_meta=meta)
     placed: torch.Tensor = type(dtensor)(shard, spec, requires_grad=False)
     return placed
-
-
-def writable_array(result: Any) -> Array | None:
-    """Return the memory of a tensor from an earlier snapshot, if it can take another's values."""
-    tensor = _local_shard(result)
-    if type(tensor) is not torch.Tensor or not tensor.is_cpu or check(tensor) is not OK:
-        return None
-    if tensor.requires_grad or tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
-        return None
-    return array_over(tensor)
 
 
 CLIENT = TorchClient()

@@ -1,5 +1,6 @@
 """Whole checkpoints: every handle in a nest of objects, in one batch."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -40,7 +41,7 @@ def transfer_tree(
     blueprint = assign_or_return(Blueprint.of(tree, "tree"))
     batch = assign_or_return(batch_of(blueprint.handles, blueprint.name, to))
     if convert is not None:
-        convert = _sparing_numpy(convert, blueprint)
+        convert = partial(_convert_sparing_numpy, convert, blueprint.paths)
     if into is None:
         arrays = assign_or_return(batch.gather(deadline))
         results = assign_or_return(batch.converted(arrays, convert))
@@ -50,28 +51,22 @@ def transfer_tree(
     return assign_or_return(blueprint.build(results))
 
 
-def _sparing_numpy(convert: Converter, blueprint: Blueprint) -> Converter:
-    """A NumPy array stays one if an object's own code uses it, or if torch lacks its dtype."""
-    private = {
-        id(handle): is_private(path)
-        for handle, path in zip(blueprint.handles, blueprint.paths, strict=True)
-        if isinstance(handle, np.ndarray)
-    }
-
-    def convert_or_keep(array: Array, handle: object) -> StatusOr[Any]:
-        if id(handle) not in private:
-            return convert(array, handle)
-        return (
-            array if private[id(handle)] or is_error(tensor := convert(array, handle)) else tensor
-        )
-
-    return convert_or_keep if private else convert
+def _convert_sparing_numpy(
+    convert: Converter, paths: list[Path], arrays: list[Array], handles: list[Any]
+) -> list[Any]:
+    """A NumPy array stays one if torch lacks its dtype, or if an object's own code uses it."""
+    results = convert(arrays, handles)
+    for index, handle in enumerate(handles):
+        if isinstance(handle, np.ndarray) and (
+            is_error(results[index]) or is_private(paths[index])
+        ):
+            results[index] = arrays[index]
+    return results
 
 
 @propagates
 def _at_paths(into: object, paths: list[Path]) -> StatusOr[list[Any]]:
     """Return the handle at each path of `into`, or None where it has none."""
-    earlier = assign_or_return(Blueprint.of(into, "into"))
+    earlier = assign_or_return(Blueprint.of(into, "into", finds_ties=False))
     by_path = dict(zip(earlier.paths, earlier.handles, strict=True))
-    by_path.update((path, earlier.handles[index]) for path, index in earlier.ties)
     return list(map(by_path.get, paths))

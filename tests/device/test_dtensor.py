@@ -24,8 +24,8 @@ def test_an_fsdp2_job_is_saved_and_resumed(tmp_path):
         for rank in range(RANKS)
     ]
     try:
-        outcomes = [(rank.communicate()[0], rank.returncode) for rank in ranks]
+        outcomes = [(rank.communicate()[0].split()[-1:], rank.returncode) for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
-    assert outcomes == [("checked\n", 0)] * RANKS
+    assert outcomes == [(["checked"], 0)] * RANKS

@@ -185,16 +185,20 @@ def run_in_fake_mode(function):
 @pytest.mark.parametrize(
     "transform", [torch.func.functionalize, torch.func.grad, torch.func.vmap, run_in_fake_mode]
 )
-def test_an_outside_tensor_inside_a_transform(transform):
+@pytest.mark.parametrize("to", ["numpy", "torch"])
+def test_an_outside_tensor_inside_a_transform(transform, to):
     def function(tensor):
-        results.extend(to_tensors(TENSORS.values()))
-        results.extend(transfer_tree(list(TENSORS.values()), into=zeros))
+        results.extend(to_tensors(sources, to=to))
+        for previous in arrays, tensors:
+            results.extend(transfer_tree(sources, to=to, into=previous))
         return tensor.sum()
 
-    results, expected = [], to_tensors(TENSORS.values())
-    zeros = [np.zeros_like(array) for array in expected]
+    sources, results = [*TENSORS.values(), GRID.T[1:, 1:2]], []
+    expected = to_tensors(sources)
+    arrays = [np.zeros_like(array) for array in expected]
+    tensors = to_tensors(arrays, to="torch")
     transform(function)(torch.ones(2))
-    assert [array.tobytes() for array in results] == [array.tobytes() for array in expected] * 2
+    assert [each.tobytes() for each in to_tensors(results)] == [e.tobytes() for e in expected] * 3
 
 
 @pytest.mark.parametrize("transform", [torch.func.functionalize, torch.func.grad, torch.func.vmap])

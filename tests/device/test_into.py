@@ -83,12 +83,17 @@ def test_what_does_not_agree_is_allocated():
         "read-only": read_only(),
         "strided": np.zeros(4, "float32")[::2],
         "parameter": torch.nn.Parameter(torch.zeros(2)),
+        "negated": torch.zeros(2)._neg_view(),
+        "no memory": torch._efficientzerotensor(2),
+        "sparse": torch.zeros(2).to_sparse(),
         "jax": jnp.zeros(2),
         "nested": [np.zeros(2, "float32")],
         "gone": np.zeros(2, "float32"),
     }
-    source = {key: torch.ones(2) for key in [*previous, "new"] if key != "gone"}
-    copy = assert_ok(transfer_tree(source, into=previous))
+    unusable = {"meta": torch.zeros(2, device="meta"), "freed": torch.zeros(2)}
+    unusable["freed"].untyped_storage().resize_(0)
+    source = {key: torch.ones(2) for key in [*previous, *unusable, "new"] if key != "gone"}
+    copy = assert_ok(transfer_tree(source, into=previous | unusable))
     assert [array.tolist() for array in copy.values()] == [[1, 1]] * len(source)
     assert not any(leaf.any() for leaf in jax.tree.leaves(previous))
 
@@ -109,6 +114,12 @@ def test_ties_that_come_and_go():
     assert apart["b"] is tied["b"]
     again = assert_ok(transfer_tree({"a": shared, "b": shared}, into=apart))
     assert again["a"] is again["b"] is apart["a"]
+
+
+def test_pieces_of_one_shared_buffer_are_reused():
+    buffer = torch.zeros(4).share_memory_()
+    assert_ok(transfer_tree([torch.ones(2), torch.full([2], 2.0)], into=list(buffer.split(2))))
+    assert buffer.tolist() == [1, 1, 2, 2]
 
 
 def test_arrays_that_overlap_each_other_are_not_written():
