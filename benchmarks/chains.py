@@ -49,19 +49,18 @@ def mapped(library, map_error):
     return Style(library, "return NEXT.map(inc)", f"return NEXT.map(inc).{map_error}(explain)")
 
 
-STATEMENT = Style(
-    STATUSOR,
-    "y = assign_or_return(NEXT)\nreturn y + 1",
-    "y = assign_or_return(NEXT, 'step')\nreturn y + 1",
-    "@propagates",
-)
+def ours(step):
+    return Style(STATUSOR, step, step.replace("NEXT", "NEXT, 'step'"), "@propagates")
+
+
+STATEMENT = ours("y = assign_or_return(NEXT)\nreturn y + 1")
 STYLES = {
     "statusor": STATEMENT,
-    "statusor, nested": Style(
-        STATUSOR,
-        "return assign_or_return(NEXT) + 1",
-        "return assign_or_return(NEXT, 'step') + 1",
-        "@propagates",
+    "statusor, nested": ours("return assign_or_return(NEXT) + 1"),
+    "statusor, an argument": ours("return inc(assign_or_return(NEXT))"),
+    "statusor, conditional": ours("return (0 if x is None else assign_or_return(NEXT)) + 1"),
+    "statusor, under try": ours(
+        "try: y = assign_or_return(NEXT)\nexcept OSError: y = 0\nreturn y + 1"
     ),
     "statusor, wrapper": STATEMENT,
     "exceptions": Style(
@@ -95,8 +94,7 @@ STYLES = {
 if find_spec("pyochain"):
     STYLES["pyochain, by hand"] = by_hand(PYOCHAIN, "r.is_err()", "r.unwrap_err()")
     STYLES["pyochain.map"] = mapped(PYOCHAIN, "map_err")
-# The styles that can leave from the middle of an expression.
-NESTED = ["statusor, nested", "result.do", "returns.do", "typani.propagate"]
+EARLY_RETURNS = ["result.do", "returns.do", "typani.propagate"]
 
 
 def source_of(style, depth, is_async=False, context=False):
@@ -148,4 +146,8 @@ def main():
             kind = "async" if is_async else "sync"
             title = f"depth {depth}, {kind}, {outcome}s{', with context' * context}"
             report(title, times)
-            report(f"{title}, nested", {name: times[name] for name in NESTED}, "statusor, nested")
+            peer = min(EARLY_RETURNS, key=times.get)
+            print(f"  Against the fastest peer's early return, {peer}:")
+            for name in STYLES:
+                if STYLES[name].library is STATUSOR:
+                    print(f"    {name:<30}{times[peer] / times[name]:>14.2f}x")

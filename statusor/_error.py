@@ -13,7 +13,7 @@ from ._cause import Cause
 from ._code import Code, error_code
 from ._facts import BARE_FACTS, Facts, Foreign, checked_text, frozen_payloads
 from ._formatting import cause_lines, one_line, payload_lines, trace_lines
-from ._trace import Frame, Site, frame_at
+from ._trace import Frame, Site, frame_at, reads_its_caller
 
 T = TypeVar("T")
 
@@ -42,6 +42,7 @@ class Error:
     _site: Site | None
     _text: Text
 
+    @reads_its_caller
     def __new__(
         cls, code: Code, message: str = "", *, payloads: Mapping[str, bytes] | None = None
     ) -> Error:
@@ -249,7 +250,9 @@ class Error:
             raise TypeError(f"an Error is not an array; check is_error(x) first. It is {self}")
 
 
-allocate: Callable[[], Error] = partial(object.__new__, Error)
+# `torch.compile` does not trace through `__call__`, and so breaks its graph here. If it traced a
+# failure to the end and found no tensor work, it would stop compiling that function for good.
+allocate: Callable[[], Error] = partial(object.__new__, Error).__call__
 
 
 def link(facts: Facts, text: Text, previous: Error | None, site: Site | None) -> Error:

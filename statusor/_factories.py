@@ -6,6 +6,7 @@ from typing import Protocol
 from ._code import Code
 from ._error import Error, allocate
 from ._facts import BARE_FACTS, checked_text
+from ._trace import reads_its_caller
 
 
 class _Factory(Protocol):
@@ -15,6 +16,7 @@ class _Factory(Protocol):
 def _factory(code: Code) -> _Factory:
     facts = BARE_FACTS[code]
 
+    @reads_its_caller
     def make(message: str = "") -> Error:
         if type(message) is not str:
             checked_text(message, "message")

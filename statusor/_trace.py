@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, TracebackType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
+
+F = TypeVar("F")
 
 # A long trace is shown as this many frames from each of its ends.
 FRAMES_AT_EACH_END = 20
@@ -28,6 +30,16 @@ class DecodedFrame(Frame):
 
 # Finding a line number takes a search, so a running frame is noted as (code, instruction offset).
 Site: TypeAlias = tuple[CodeType, int] | tuple[str, int, str]
+
+
+def reads_its_caller(function: F) -> F:
+    """Mark a function that calls `sys._getframe`.
+
+    `torch.compile` cannot trace that. With this mark it runs the function as it is, and without
+    it, it warns first.
+    """
+    function._torchdynamo_disable = True  # type: ignore[attr-defined]
+    return function
 
 
 def frame_at(site: Site) -> Frame:

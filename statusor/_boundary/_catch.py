@@ -9,7 +9,7 @@ from .._error import CREDENTIAL_CODES, Error, link
 from .._exceptions import describe, sole_member
 from .._facts import NO_PAYLOADS, Facts, Foreign
 from .._signatures import Widens, widens
-from .._trace import Site
+from .._trace import Site, reads_its_caller
 from .._wrap import Policy, Signal, wrap
 from ._exception_codes import code_for, is_from_service
 from ._throw import raised_error
@@ -19,6 +19,7 @@ _CAPTURED = Foreign(text=True)
 _ANSWERED = Foreign(code=True, text=True)
 
 
+@reads_its_caller
 def from_exception(exception: BaseException, /, code: Code | None = None) -> Error:
     """Return an error whose cause is `exception`. Its class picks the code, unless one is given.
 

@@ -7,7 +7,7 @@ from typing import NoReturn, TypeAlias, TypeVar
 from .._code import Code
 from .._error import Error, link
 from .._status import Status, has_failed
-from .._trace import Site
+from .._trace import Site, reads_its_caller
 from ._signal import EarlyReturn, catcher_of, leaving_frame, signal_for
 
 __tracebackhide__ = True
@@ -66,6 +66,7 @@ def hop(error: Error, site: Site, context: Context = None, code: Code | None = N
         raise
 
 
+@reads_its_caller
 def _leave(error: Error, context: Context, code: Code | None) -> Exception:
     caller = _getframe(2)
     function = caller.f_code
