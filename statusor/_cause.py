@@ -27,6 +27,10 @@ class Cause:
     text: str | None = None
     is_released: bool = False
 
+    def of(self, exception: BaseException | None) -> "Cause":
+        rest = self.message, self.traceback, self.context, self.text, self.is_released
+        return Cause(exception, *rest)
+
     def format(self) -> str:
         if self.text is not None or self.exception is None:
             return self.text or ""
@@ -52,7 +56,7 @@ class Cause:
             if exception is None:
                 return None
             if id(exception) not in seen:
-                taken = _copy_before_any_raise(exception) if copying else exception
+                taken = copy_of(exception, unclaimed=True) if copying else exception
                 seen[id(exception)] = exception, taken
                 pending.extend([] if taken is None else [taken])
             return seen[id(exception)][1]
@@ -88,11 +92,6 @@ class Cause:
                 _ExceptionPickler(file := io.BytesIO()).dump((type(exception), exception))
                 pickled, description = file.getvalue(), describe(exception)
         return _load, (pickled, description, self.message, self.format())
-
-
-def _copy_before_any_raise(exception: BaseException) -> BaseException | None:
-    before = unclaimed(exception)
-    return copy_of(exception if before is None else before)
 
 
 class _ExceptionPickler(pickle.Pickler):

@@ -21,7 +21,7 @@ T = TypeVar("T")
 Text: TypeAlias = "str | tuple[str, Text]"
 
 # From another service, these say that it refused this program, and not this program's caller.
-CREDENTIAL_CODES = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED)
+CREDENTIAL_CODES = frozenset([Code.UNAUTHENTICATED, Code.PERMISSION_DENIED])
 
 
 @final
@@ -69,10 +69,13 @@ class Error:
         `trace` and `cause` take those fields of the sender's `to_dict(trace=True)`, and are a
         ValueError if they are malformed. The other arguments are those of `Error`.
         """
-        sent = {"code": error_code(code), "trace": trace, "cause": cause}
-        fields = _dicts.decode({k: v for k, v in sent.items() if v is not None}, _dicts.MAX_SIZE)
-        message, payloads = checked_text(message, "message"), frozen_payloads(payloads or {})
-        return _from_fields(fields._replace(message=message, payloads=payloads))
+        code, message = error_code(code), checked_text(message, "message")
+        fields = _dicts.Fields(code, message, frozen_payloads(payloads or {}), own=None)
+        if trace is not None or cause is not None:
+            sent = {"code": code, "trace": trace, "cause": cause}
+            read = _dicts.decode({k: v for k, v in sent.items() if v is not None}, _dicts.MAX_SIZE)
+            fields = fields._replace(trace=read.trace, cause=read.cause)
+        return _from_fields(fields)
 
     @property
     def ok(self) -> Literal[False]:

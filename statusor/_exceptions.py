@@ -12,8 +12,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from types import BuiltinFunctionType, MemberDescriptorType
-from typing import Any, TypeVar
+from types import BuiltinFunctionType, MemberDescriptorType, TracebackType
+from typing import Any, NamedTuple, TypeVar
 
 E = TypeVar("E", bound=BaseException)
 
@@ -29,16 +29,27 @@ if sys.platform != "win32":  # a child must not inherit the lock from a thread t
     )
 
 
+class _State(NamedTuple):
+    """The parts of an exception that a raise, or a handler, is likely to change."""
+
+    attributes: dict[str, Any]
+    notes: list[str] | None
+    args: tuple[object, ...]
+    traceback: TracebackType | None
+    context: BaseException | None
+    cause: BaseException | None
+    suppress_context: bool
+
+
 @dataclass(slots=True, eq=False)
 class Claim:
     """What a raise leaves on its exception."""
 
-    # The exception as it was before, or None if it cannot be copied.
-    before: BaseException | None = None
     # The Error that it was raised for. None if it was only chained to another exception.
     error: Any = None
     # Whether the exception is that error's own cause.
     is_cause: bool = False
+    before: _State | None = None
 
     def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
         return type(None), ()  # so that a process without statusor can load the exception
@@ -53,14 +64,12 @@ def claimed(exception: BaseException, claim: Claim) -> BaseException | None:
 
     None means that it is taken and cannot be copied.
     """
-    if (first := claim_on(exception)) is None:
-        claim.before = copy_of(exception)
-        with _claiming:
-            if (first := claim_on(exception)) is None:
-                return with_claim(exception, claim)
-    claim.before = first.before
-    twin = None if first.before is None else copy_of(first.before)
-    return None if twin is None else with_claim(twin, claim)
+    with _claiming:
+        if claim_on(exception) is None:
+            claim.before = _state_of(exception)
+            return with_claim(exception, claim)
+    twin = copy_of(exception, unclaimed=True)
+    return None if twin is None else claimed(twin, claim)
 
 
 def with_claim(exception: E, claim: Claim) -> E:
@@ -69,9 +78,8 @@ def with_claim(exception: E, claim: Claim) -> E:
 
 
 def unclaimed(exception: BaseException) -> BaseException | None:
-    """Return the exception as it was before any raise, to be read and not changed."""
-    claim = claim_on(exception)
-    return exception if claim is None else claim.before
+    """Return the exception, or if a raise has claimed it, a copy of it as it was before."""
+    return exception if claim_on(exception) is None else copy_of(exception, unclaimed=True)
 
 
 def add_note(exception: BaseException, note: str) -> None:
@@ -79,14 +87,22 @@ def add_note(exception: BaseException, note: str) -> None:
     exception.__dict__["__notes__"] = [*exception.__dict__.get("__notes__", ()), note]
 
 
-def copy_of(exception: E) -> E | None:
-    """Return an exception of the same class, text and attributes, if one can be made."""
+def copy_of(exception: E, *, unclaimed: bool = False) -> E | None:
+    """Return an exception of the same class, text and attributes, if one can be made.
+
+    With `unclaimed`, it shows nothing of the raise that has claimed the original.
+    """
     for make in _allocate, copy.copy:
         with suppress(Exception):  # the exception's class is the user's, and can do anything
             twin: E = make(exception)
             if type(twin) is type(exception) and twin is not exception:
-                _copy_state(exception, twin)
+                _copy_fields(exception, twin)
+                _set_state(twin, _state_of(exception))
                 if describe(twin) == describe(exception):
+                    if unclaimed and (claim := claim_on(exception)) and claim.before:
+                        _set_state(twin, claim.before)
+                    elif unclaimed:
+                        twin.__dict__.pop(_ATTRIBUTE, None)
                     return twin
     return None
 
@@ -121,13 +137,25 @@ def _allocate(exception: Any) -> Any:
     return new(cls)
 
 
-def _copy_state(source: BaseException, twin: BaseException) -> None:
-    twin.__dict__.update(source.__dict__)
-    if "__notes__" in twin.__dict__:
-        twin.__dict__["__notes__"] = list(source.__notes__)
-    for name in "args", "__traceback__", "__context__", "__cause__", "__suppress_context__":
-        object.__setattr__(twin, name, getattr(source, name))
-    # Fields such as `errno`, and those in `__slots__`, are not in `__dict__`.
+def _state_of(exception: BaseException) -> _State:
+    attributes = exception.__dict__.copy()
+    notes = list(attributes["__notes__"]) if "__notes__" in attributes else None
+    links = exception.__context__, exception.__cause__, exception.__suppress_context__
+    return _State(attributes, notes, exception.args, exception.__traceback__, *links)
+
+
+def _set_state(exception: BaseException, state: _State) -> None:
+    exception.__dict__.clear()
+    exception.__dict__.update(state.attributes)
+    if state.notes is not None:
+        exception.__dict__["__notes__"] = list(state.notes)
+    names = "args", "__traceback__", "__context__", "__cause__", "__suppress_context__"
+    for name, value in zip(names, state[2:], strict=True):
+        object.__setattr__(exception, name, value)  # a frozen dataclass would refuse `setattr`
+
+
+def _copy_fields(source: BaseException, twin: BaseException) -> None:
+    """Copy what is not in `__dict__`: fields such as `errno`, and `__slots__`."""
     for base in type(source).__mro__[:-2]:
         for name, field in vars(base).items():
             if type(field) is MemberDescriptorType and base is not BaseExceptionGroup:

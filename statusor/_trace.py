@@ -1,8 +1,9 @@
 """The places that an error has been, without the frames that ran there."""
 
 import re
+import sys
 from functools import lru_cache
-from types import CodeType, FrameType, FunctionType, TracebackType
+from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import NamedTuple, TypeAlias, TypeVar
 
 F = TypeVar("F")
@@ -11,7 +12,8 @@ F = TypeVar("F")
 FRAMES_AT_EACH_END = 20
 
 # After a graph break, `torch.compile` runs the rest of a function under a name like this.
-RESUMED = re.compile(r"(?:torch_dynamo_resume_in_)+(.*?)(?:_at_\d+)+$")
+RESUMED = "torch_dynamo_resume_in_"
+_RESUMED_NAME = re.compile(rf"(?:{RESUMED})+(.*?)(?:_at_\d+)+$")
 
 
 class Frame(NamedTuple):
@@ -31,6 +33,11 @@ class DecodedFrame(Frame):
 # Finding a line number takes a search, so a running frame is noted as (code, instruction offset).
 Site: TypeAlias = tuple[CodeType, int] | tuple[str, int, str]
 
+# A frame and a line for each place. The site is kept too, so that no other code gets its id.
+_stand_ins: dict[object, tuple[FrameType, int, Site]] = {}
+_MOST_STAND_INS = 4096
+_NOTHING = (lambda: (yield)).__code__
+
 
 def reads_its_caller(function: F) -> F:
     """Mark a function that calls `sys._getframe`.
@@ -49,7 +56,7 @@ def frame_at(site: Site) -> Frame:
         return Frame(*site)
     code, offset = site
     line = next((line for start, end, line in code.co_lines() if start <= offset < end), None)
-    resumed = RESUMED.match(code.co_name)
+    resumed = _RESUMED_NAME.match(code.co_name)
     name = resumed[1] if resumed else code.co_name
     return Frame(code.co_filename, line or code.co_firstlineno, name)
 
@@ -61,9 +68,13 @@ def traceback_entry(site: Site, inner: TracebackType | None) -> TracebackType | 
     """
     if type(site) is DecodedFrame:
         return inner
-    # Code objects from different files can be equal, so the identity is part of the key.
-    frame, line = _stand_in(site, id(site[0]))
-    return TracebackType(inner, frame, -1, line)
+    # Code objects are slow to hash, and ones from different files can be equal.
+    key = site if len(site) == 3 else (id(site[0]), site[1])
+    if (stand_in := _stand_ins.get(key)) is None:
+        if len(_stand_ins) >= _MOST_STAND_INS:
+            _stand_ins.clear()
+        stand_in = _stand_ins[key] = (*_stand_in_for(site), site)
+    return TracebackType(inner, stand_in[0], 0, stand_in[1])
 
 
 def without_variables(traceback: TracebackType | None) -> TracebackType | None:
@@ -78,14 +89,19 @@ def without_variables(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
-@lru_cache(maxsize=4096)
-def _stand_in(site: Site, identity: int) -> tuple[FrameType, int]:
+def _stand_in_for(site: Site) -> tuple[FrameType, int]:
     """Make a frame for `site`. A generator has one before it starts, so no code needs to run."""
     filename, line, name = frame_at(site)
     code = _NOTHING.replace(
         co_filename=filename, co_firstlineno=line, co_name=name, co_qualname=name
     )
-    return FunctionType(code, {})().gi_frame, line
+    return FunctionType(code, {"__name__": _module_of(filename)})().gi_frame, line
 
 
-_NOTHING = (lambda: (yield)).__code__
+@lru_cache(maxsize=1024)
+def _module_of(filename: str) -> str:
+    """Sentry shows no source for a frame without a module, and groups events by it."""
+    for name, module in sys.modules.copy().items():
+        if type(module) is ModuleType and vars(module).get("__file__") == filename:
+            return name
+    return filename

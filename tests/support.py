@@ -8,6 +8,8 @@ import textwrap
 import threading
 from pathlib import Path
 
+from statusor import value_or_throw
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -39,6 +41,13 @@ def is_recompiled(function):
 
 def functions_in(error):
     return [frame.function for frame in error.trace]
+
+
+def thrown(error, raises=None):
+    try:
+        value_or_throw(error, raises)
+    except BaseException as exception:
+        return exception
 
 
 class Box:

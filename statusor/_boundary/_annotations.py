@@ -43,7 +43,11 @@ def _signature(function: Any) -> inspect.Signature:
     if sys.version_info >= (3, 14):  # annotations are lazy there, and may name a later class
         import annotationlib
 
-        return inspect.signature(function, annotation_format=annotationlib.Format.STRING)
+        signature = inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+        if not isinstance(signature.return_annotation, ForwardRef):
+            return signature
+        texts = annotationlib.get_annotations(function, format=annotationlib.Format.STRING)
+        return signature.replace(return_annotation=texts["return"])
     return inspect.signature(function)
 
 

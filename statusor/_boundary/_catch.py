@@ -5,7 +5,7 @@ from functools import partial
 
 from .._cause import Cause
 from .._code import Code, error_code
-from .._error import CREDENTIAL_CODES, Error, link
+from .._error import CREDENTIAL_CODES, Error, allocate
 from .._exceptions import describe, sole_member
 from .._facts import NO_PAYLOADS, Facts, Foreign
 from .._signatures import Widens, widens
@@ -88,7 +88,12 @@ def _capture(exception: BaseException, code: Code | None, site: Site) -> Error:
     cause = Cause(exception, message, exception.__traceback__, exception.__context__)
     if code is _EXHAUSTED:
         cause = cause.released(copying=False)
-    return link(Facts(code, NO_PAYLOADS, foreign, cause, True), message, None, site)
+    error = allocate()  # `link(Facts(...), ...)`, written out to save two calls
+    error._facts = tuple.__new__(Facts, (code, NO_PAYLOADS, foreign, cause, True, ()))
+    error._text = message
+    error._previous = None
+    error._site = site
+    return error
 
 
 def _recoded(error: Error, exception: BaseException, code: Code | None) -> Error:

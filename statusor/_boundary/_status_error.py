@@ -5,10 +5,9 @@ from functools import cached_property
 from itertools import islice
 from types import TracebackType
 
-from .._cause import Cause
 from .._code import Code
 from .._error import Error, sites_of
-from .._exceptions import copy_of, unclaimed
+from .._exceptions import unclaimed
 from .._formatting import cause_lines, payload_lines, trace_lines
 from .._trace import FRAMES_AT_EACH_END, DecodedFrame, Site, traceback_entry
 
@@ -29,10 +28,7 @@ class StatusError(RuntimeError):
         """The error."""
         self.__traceback__ = traceback_of(error)
         if (cause := error._facts.cause) is not None and cause.exception is not None:
-            before = unclaimed(cause.exception)
-            if before is not None and before is not cause.exception:  # another raise has it
-                before = as_captured(copy_of(before), cause)
-            self.__cause__ = before
+            self.__cause__ = unclaimed(cause.exception)
 
     @property
     def code(self) -> Code:
@@ -58,15 +54,12 @@ def traceback_of(error: Error, inner: TracebackType | None = None) -> TracebackT
 
 def remote_lines(error: Error, shows_cause: bool) -> Iterator[str]:
     """Yield what a traceback cannot hold: the frames and the cause from another process."""
-    yield from trace_lines([site for site in _shown_sites(error) if type(site) is DecodedFrame])
+    sites = _shown_sites(error)
+    if sites and type(sites[0]) is DecodedFrame:  # they always come first
+        yield from trace_lines([site for site in sites if type(site) is DecodedFrame])
     cause = error._facts.cause
     if cause is not None and (cause.text is not None or not shows_cause):
         yield from cause_lines(cause.format())
-
-
-def as_captured(exception: BaseException | None, cause: Cause) -> BaseException | None:
-    """Give a copy of the cause the traceback that the cause was captured with."""
-    return None if exception is None else exception.with_traceback(cause.traceback)
 
 
 def _shown_sites(error: Error) -> list[Site]:

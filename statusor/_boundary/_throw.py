@@ -1,6 +1,5 @@
 """The boundary on the way out: errors become exceptions, which carry them."""
 
-from dataclasses import replace
 from itertools import islice
 from traceback import walk_tb
 from typing import Any, TypeVar, cast, overload
@@ -10,7 +9,7 @@ from .._exceptions import Claim, add_note, claim_on, claimed, sole_member, with_
 from .._formatting import payload_lines
 from .._signatures import Raises
 from .._status import Status, has_failed
-from ._status_error import StatusError, as_captured, remote_lines, traceback_of
+from ._status_error import StatusError, remote_lines, traceback_of
 
 __tracebackhide__ = True
 
@@ -73,7 +72,7 @@ def raised_error(exception: BaseException, /) -> Error | None:
     if _was_raised_anew(exception, error):
         return None
     assert error._facts.cause is not None
-    return error._with(cause=replace(error._facts.cause, exception=exception))
+    return error._with(cause=error._facts.cause.of(exception))
 
 
 def _as_cause(error: Error, raises: Raises | None) -> BaseException | None:
@@ -92,9 +91,9 @@ def _as_cause(error: Error, raises: Raises | None) -> BaseException | None:
     exception = _carrying(cause.exception, error)
     if exception is None:
         return None
-    texts = list(islice(texts_of(error), _CONTEXTS_IN_A_NOTE + 1))
-    texts[_CONTEXTS_IN_A_NOTE:] = ["..."] * (len(texts) > _CONTEXTS_IN_A_NOTE)
-    _add_details(exception, error, joined(texts) if joined(texts) != cause.message else None)
+    if error._text is not cause.message or cause.text is not None:
+        message = _start_of_message(error)
+        _add_details(exception, error, None if message == cause.message else message)
     return exception.with_traceback(traceback_of(error, cause.traceback))
 
 
@@ -120,9 +119,7 @@ def _made_for(error: Error, raises: Raises | None) -> BaseException:
     cause = error._facts.cause
     if cause is not None and cause.exception is not None and exception is not cause.exception:
         # Claimed too, or a later raise of the cause would show in this exception's traceback.
-        chained = claimed(cause.exception, Claim())
-        chained = chained if chained is cause.exception else as_captured(chained, cause)
-        object.__setattr__(exception, "__cause__", chained)
+        object.__setattr__(exception, "__cause__", claimed(cause.exception, Claim()))
     if not isinstance(exception, StatusError):
         _add_details(exception, error, None)
     inner = cause.traceback if cause is not None and exception is cause.exception else None
@@ -143,9 +140,16 @@ def _carrying(exception: BaseException, error: Error) -> BaseException | None:
     cause = error._facts.cause
     if raised is not None and cause is not None and raised is cause.exception:
         # The two must not hold each other. `raised_error` puts the exception back.
-        claim.is_cause, error = True, with_cause(error, replace(cause, exception=None))
+        claim.is_cause, error = True, with_cause(error, cause.of(None))
     claim.error = error
     return raised
+
+
+def _start_of_message(error: Error) -> str:
+    """Stop early, or a loop that raises, catches and adds context would take quadratic time."""
+    texts = texts_of(error)
+    shown = list(islice(texts, _CONTEXTS_IN_A_NOTE))
+    return joined(shown if next(texts, None) is None else [*shown, "..."])
 
 
 def _add_details(exception: BaseException, error: Error, message: str | None) -> None:

@@ -8,7 +8,7 @@ from .._code import Code
 from .._error import Error, link
 from .._status import Status, has_failed
 from .._trace import Site, reads_its_caller
-from ._signal import EarlyReturn, catcher_of, leaving_frame, signal_for
+from ._signal import EarlyReturn, leaving_frame, signal_for
 
 __tracebackhide__ = True
 
@@ -66,15 +66,26 @@ def hop(error: Error, site: Site, context: Context = None, code: Code | None = N
         raise
 
 
+def assign_at(
+    site: Site,
+    owner: str,
+    result: T | Error,
+    /,
+    context: Context = None,
+    *,
+    code: Code | None = None,
+) -> T:
+    """`assign_or_return` for a recompiled function, which knows its own place."""
+    if type(result) is not Error:
+        return result
+    if context is None and code is None:
+        raise EarlyReturn(link(result._facts, result._text, result, site), owner)
+    raise EarlyReturn(hop(result, site, context, code), owner)
+
+
 @reads_its_caller
 def _leave(error: Error, context: Context, code: Code | None) -> Exception:
     caller = _getframe(2)
-    function = caller.f_code
-    if (owner := catcher_of(function)) is not None:  # the usual case, and one with no search
-        site: Site = (function, caller.f_lasti)
-        if context is None and code is None:
-            return EarlyReturn(link(error._facts, error._text, error, site), owner)
-        return EarlyReturn(hop(error, site, context, code), owner)
     frame = leaving_frame(caller)
-    site = (function.co_filename, caller.f_lineno, frame.f_code.co_name)
+    site = (caller.f_code.co_filename, caller.f_lineno, frame.f_code.co_name)
     return signal_for(hop(error, site, context, code), frame)

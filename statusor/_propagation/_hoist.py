@@ -65,26 +65,38 @@ class _Hoister:
     def hoist(
         self, operand: Operand, call: ast.Call, callee: object, options: dict[str, ast.expr]
     ) -> None:
-        at = At(call)
-        variable = self.variable_set_to(call) if callee is assign_or_return else None
-        # Unless a handler or an option could read it, the variable can hold the error briefly.
-        if variable and is_plain(options) and not self.guarded:
-            self.check(self.evaluate(call.args[0], at, variable), at, options)
-            self.rest = []
-            return
-        self.check(result := self.evaluate(call.args[0], at), at, options)
-        if callee is return_error:  # it is still called, to refuse what is no error
+        at, argument = At(call), call.args[0]
+        if callee is assign_or_return and not self.guarded:
+            # No handler can read the user's variables, so they can stand in for a temporary.
+            if (variable := self.variable_set_to(call)) and is_plain(options):
+                self.check(self.evaluate(argument, at, variable), at, options)
+                self.rest = []
+                return
+            if isinstance(argument, ast.Name) and argument.id in self.scope.steady:
+                if options or argument.lineno != at.line:
+                    self.before.append(At(argument)(ast.Expr, argument))  # it may be unbound
+                self.check(argument.id, at, options)
+                operand.set(at.load(argument.id))
+                return
+        self.check(result := self.evaluate(argument, at), at, options)
+        if callee is assign_or_return:
+            self.put(result, operand, at)
+        elif callee is return_error:  # it is still called, to refuse what is no error
             operand.set(at.call("_@return_error", at.load(result)))
-        elif callee is not assign_or_return:
+        else:
             refuse = at.call("_@return_if_error", at.load(result))
             is_ok = at.is_(at.load(result), "_@OK")
             operand.set(at(ast.IfExp, is_ok, at(ast.Constant, None), refuse))
             self.waiting.append(operand)
-        elif variable:
-            operand.set(at.load(result))
-            self.rest.append(at.delete(result))
-        else:
-            operand.set(at.load(result) if self.ends_with(call) else at.take(result))
+
+    def put(self, temporary: str, operand: Operand, at: At) -> None:
+        """Make `operand` read `temporary`, which must not keep a large value for longer."""
+        if not self.is_in_last_step(operand):
+            operand.set(at.take(temporary))
+            return
+        operand.set(at.load(temporary))
+        if not isinstance(self.statement, ast.Return):
+            self.rest.append(at.delete(temporary))
 
     def check(self, result: str, at: At, options: dict[str, ast.expr]) -> None:
         # Options run on success too, as arguments do, unless nobody could tell.
@@ -95,11 +107,9 @@ class _Hoister:
                 options[name] = at.load(evaluated[-1])
             elif value.lineno != at.line:
                 self.before.append(At(value)(ast.Pass))  # for line coverage
-        code = self.scope.code
-        site = (code.co_filename, at.line + self.scope.line_offset, code.co_name)
-        by_signal = self.guarded or self.scope.is_generator
-        self.scope.raises_signal |= by_signal
-        self.before.append(leave_if_error(at, result, site, options, by_signal))
+        owner = self.scope.owner if self.guarded or self.scope.is_generator else None
+        self.scope.raises_signal |= owner is not None
+        self.before.append(leave_if_error(at, result, self.scope.site(at.line), options, owner))
         if evaluated:
             self.before.append(at.delete(*evaluated))
 
@@ -115,7 +125,7 @@ class _Hoister:
             at = At(node := operand.get())
             if not self.stays(operand):
                 self.before.append(at.assign(name := self.scope.temporary(), node))
-                operand.set(at.take(name))
+                self.put(name, operand, at)
             elif isinstance(node, ast.Name):
                 self.before.append(at(ast.Expr, node))  # it may be unbound
         self.waiting.clear()
@@ -126,7 +136,7 @@ class _Hoister:
             return node.id in self.scope.steady
         return isinstance(node, ast.Constant)
 
-    def variable_set_to(self, call: ast.Call) -> str | None:
+    def variable_set_to(self, call: ast.expr) -> str | None:
         match self.statement:
             case (
                 ast.Assign(targets=[ast.Name(id=name)], value=value)
@@ -135,12 +145,16 @@ class _Hoister:
                 return name
         return None
 
-    def ends_with(self, call: ast.Call) -> bool:
-        """Return whether the function ends one step after `call`, which frees its value anyway."""
-        value = self.statement.value if isinstance(self.statement, ast.Return) else None
-        if self.guarded or not isinstance(value, ast.BinOp | ast.Attribute):
-            return value is call and not self.guarded
-        return any(operand.get() is call for operand in operands(value))
+    def is_in_last_step(self, operand: Operand) -> bool:
+        """Return whether the statement ends as soon as it has used `operand`."""
+        statement, node = self.statement, operand.get()
+        if self.guarded:  # a handler may run first
+            return self.variable_set_to(node) is not None
+        if not isinstance(statement, ast.Return | ast.Assign | ast.AugAssign | ast.Expr):
+            return False
+        if isinstance(last := statement.value, ast.Call | ast.BinOp | ast.Attribute):
+            return last is node or any(part.get() is node for part in operands(last))
+        return last is node
 
 
 def _options(call: ast.Call) -> dict[str, ast.expr] | None:

@@ -6,21 +6,23 @@ stays a call, and raises the signal. A function gets a handler for that only if 
 """
 
 import ast
+from collections.abc import Iterable
 from functools import partial
 from types import CodeType, FunctionType
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ._early_return import assign_or_return
 from ._hoist import hoisted
-from ._nodes import NEW, OWNER_TO_BE, At, handlers
+from ._nodes import NEW, At, handlers
 from ._scope import Scope, look_up
-from ._signal import OWNER
 from ._source import Definition, recompile
 
 # These would see the temporaries.
 _READS_LOCALS = frozenset(["locals", "vars", "dir", "eval", "exec"])
 _GUARDS = (ast.Try, ast.TryStar, ast.With, ast.AsyncWith)
 _BLOCKS = (*_GUARDS, ast.If, ast.For, ast.AsyncFor, ast.While, ast.Match)
+_RUNS_LATER = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
 
 
 class _Entry(NamedTuple):
@@ -49,9 +51,7 @@ def inlined_code(function: FunctionType) -> CodeType | None:
         except Exception:  # source that is stale or odd in any way: the wrapper means the same
             new = None
         if new is not None and "_@EarlyReturn" in new.co_names:
-            owner = f"{OWNER}{code.co_filename}:{code.co_firstlineno}:{code.co_qualname}"
-            constants = [owner if type(c) is str and c == OWNER_TO_BE else c for c in new.co_consts]
-            new = new.replace(co_consts=(*constants, owner))  # the last is for `catcher_of`
+            new = new.replace(co_consts=(*new.co_consts, scope.owner))  # for `catcher_of`
         entry = _cache[code] = _Entry(place, scope.callees, new)
     return entry.code
 
@@ -67,6 +67,8 @@ def _rewrite(scope: Scope, definition: Definition, line_offset: int) -> bool:
     scope.read(body)
     if _READS_LOCALS.isdisjoint(scope.code.co_names):
         body = _block(body, scope, guarded=False)
+    if scope.mentions_left:
+        _name_the_sites(body, scope)
     # With no early return in sight, one may still arrive in a variable.
     if scope.raises_signal or scope.mentions_left or not scope.callees:
         body = _with_handler(body, scope, At(definition))
@@ -88,8 +90,20 @@ def _block(statements: list[ast.stmt], scope: Scope, guarded: bool) -> list[ast.
     return rewritten
 
 
+def _name_the_sites(nodes: Iterable[ast.AST], scope: Scope) -> None:
+    """Tell the calls that remain where they are, which spares them a look at the stack."""
+    for node in nodes:
+        if not isinstance(node, _RUNS_LATER):
+            _name_the_sites(ast.iter_child_nodes(node), scope)
+        if isinstance(node, ast.Call) and scope.early_return(node.func) is assign_or_return:
+            scope.replaced(node.func, assign_or_return)
+            scope.raises_signal, at = True, At(node)
+            node.func = at.load("_@assign_at")
+            node.args[:0] = at(ast.Constant, scope.site(at.line)), at(ast.Constant, scope.owner)
+
+
 def _with_handler(body: list[ast.stmt], scope: Scope, at: At) -> list[ast.stmt]:
-    guard = At(body[0])(ast.Try, body, handlers(at.line, at.column, scope.is_generator), [], [])
+    guard = At(body[0])(ast.Try, body, handlers(at, scope.owner, scope.is_generator), [], [])
     if not scope.is_generator:
         return [guard]
     guard.orelse = [at(ast.Return)]

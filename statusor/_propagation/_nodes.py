@@ -4,13 +4,12 @@ Their names start with `_@`, which no source can spell, so none can clash with t
 """
 
 import ast
-from functools import cache
 from typing import Any, TypeVar
 
 from .._error import Error, allocate
 from .._status import OK
 from .._trace import Site
-from ._early_return import hop, return_error, return_if_error
+from ._early_return import assign_at, hop, return_error, return_if_error
 from ._signal import EarlyReturn, recover, signals_in
 
 N = TypeVar("N", bound=ast.AST)
@@ -22,6 +21,7 @@ HELPERS = {
     "_@OK": OK,
     "_@allocate": allocate,
     "_@hop": hop,
+    "_@assign_at": assign_at,
     "_@return_error": return_error,
     "_@return_if_error": return_if_error,
     "_@EarlyReturn": EarlyReturn,
@@ -29,8 +29,6 @@ HELPERS = {
     "_@signals_in": signals_in,
     "_@recover": recover,
 }
-# Stands for the function's owner name until it is compiled, so that handlers can be shared.
-OWNER_TO_BE = "_@owner"
 NEW, _SIGNAL = "_@new", "_@signal"
 _LOAD, _STORE, _DEL = ast.Load(), ast.Store(), ast.Del()
 
@@ -76,9 +74,12 @@ class At:
 
 
 def leave_if_error(
-    at: At, name: str, site: Site, options: dict[str, ast.expr], by_signal: bool
+    at: At, name: str, site: Site, options: dict[str, ast.expr], owner: str | None
 ) -> ast.stmt:
-    """Build `if type(name) is Error: return hop(name, site, **options)`, or the same `raise`."""
+    """Build `if type(name) is Error: return hop(name, site, **options)`.
+
+    With an `owner`, it raises the signal for that owner in place of the `return`.
+    """
     error = at.load(name)
     body: list[ast.stmt]
     if is_plain(options):  # spell `hop` out, since calling it would cost more than its work
@@ -98,8 +99,8 @@ def leave_if_error(
         body = [at.assign(NEW, call)]
     # The frame must not end with the error in a variable: see `_wrap`.
     body.append(at.delete(name))
-    if by_signal:
-        signal = at.call("_@EarlyReturn", at.take(NEW), at(ast.Constant, OWNER_TO_BE))
+    if owner is not None:
+        signal = at.call("_@EarlyReturn", at.take(NEW), at(ast.Constant, owner))
         body.append(at(ast.Raise, signal))
     else:
         body.append(at(ast.Try, [at(ast.Return, at.load(NEW))], [], [], [at.delete(NEW)]))
@@ -114,14 +115,12 @@ def is_plain(options: dict[str, ast.expr]) -> bool:
     )
 
 
-@cache  # positions count from the function's first line, so few of them occur
-def handlers(line: int, column: int, is_generator: bool) -> list[ast.ExceptHandler]:
+def handlers(at: At, owner_name: str, is_generator: bool) -> list[ast.ExceptHandler]:
     """Build the `except` clauses that take the function's own signal, and raise all else.
 
     A function returns the error. A generator leaves it in `NEW`, to be yielded.
     """
-    at = At(ast.Pass(lineno=line, col_offset=column))
-    signal, owner = at.load(_SIGNAL), at(ast.Constant, OWNER_TO_BE)
+    signal, owner = at.load(_SIGNAL), at(ast.Constant, owner_name)
     arguments = at(ast.Attribute, signal, "args", _LOAD)
     owners = at(ast.List, [owner], _LOAD)
 

@@ -30,7 +30,9 @@ def operands(node: ast.AST) -> list[Operand]:
         case ast.Name() | ast.Constant():
             return []
         case ast.Call(func=callee, args=arguments):
-            if callee.lineno != callee.end_lineno:  # which line makes this call depends on its form
+            if callee.lineno < (
+                callee.end_lineno or 0
+            ):  # setting it aside would move the call's line
                 return [Operand(callee, "value")] if isinstance(callee, ast.Attribute) else []
             found = [Operand(node, "func"), *_items(arguments)]
             if len(found) > len(arguments):
@@ -53,8 +55,6 @@ def operands(node: ast.AST) -> list[Operand]:
             return list(_items(node.elts))
         case ast.Dict(keys=keys, values=values) if None not in keys:
             return [Operand(each, index) for index in range(len(keys)) for each in (keys, values)]
-        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-            return [Operand(node.generators[0], "iter")]
         case ast.If() | ast.IfExp():
             return [Operand(node, "test")]
         case ast.For() | ast.AsyncFor():

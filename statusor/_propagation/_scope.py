@@ -5,8 +5,11 @@ import inspect
 from collections.abc import Mapping
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
+from .._trace import Site
 from ._early_return import assign_or_return, return_error, return_if_error
+from ._signal import OWNER
 
 _EARLY_RETURNS = (assign_or_return, return_if_error, return_error)
 _NAMES = frozenset(function.__name__ for function in _EARLY_RETURNS)
@@ -19,9 +22,10 @@ class Scope:
     def __init__(self, code: CodeType, namespace: Mapping[str, object]) -> None:
         self.code = code
         self.namespace = namespace
+        self.owner = f"{OWNER}{code.co_filename}:{code.co_firstlineno}:{code.co_qualname}"
         self.is_generator = bool(code.co_flags & _GENERATOR_FLAGS)
         shared = {*code.co_cellvars, *code.co_freevars}
-        self.globals = set(code.co_names) - shared - set(code.co_varnames)
+        self.variables = _variables_in(code)
         # Locals that nothing else can see, and that no expression changes.
         self.steady = set(code.co_varnames) - shared - set(code.co_names)
         # The early returns that were replaced, by their dotted names.
@@ -33,7 +37,14 @@ class Scope:
 
     def read(self, body: list[ast.stmt]) -> None:
         """Count all that may name an early return, and find the variables that `:=` sets."""
-        for node in ast.walk(ast.Module(body, [])):
+        nodes: list[Any] = [*body]
+        for node in nodes:  # `ast.walk` would take twice as long, at every import
+            for field in getattr(node, "_fields", ()):
+                child = getattr(node, field)
+                if type(child) is list:
+                    nodes += child
+                elif isinstance(child, ast.AST) and field != "ctx":
+                    nodes.append(child)
             if type(node) is ast.Name or type(node) is ast.Attribute:
                 value = look_up(path := _path_of(node), self.namespace)
                 value = value.func if type(value) is partial else value
@@ -46,13 +57,16 @@ class Scope:
     def early_return(self, callee: ast.expr) -> object:
         """Return the early return that a global, or an attribute of a module, names."""
         path = _path_of(callee)
-        if path[0] not in self.globals or callee.lineno != callee.end_lineno:
+        if path[0] in self.variables or callee.lineno != callee.end_lineno:
             return None  # Pythons differ on which line makes a call whose name is split
         return value if _is_early_return(value := look_up(path, self.namespace)) else None
 
     def replaced(self, callee: ast.expr, early_return: object) -> None:
         self.callees[_path_of(callee)] = early_return
         self.mentions_left -= 1
+
+    def site(self, line: int) -> Site:
+        return self.code.co_filename, line + self.line_offset, self.code.co_name
 
     def temporary(self) -> str:
         self.temporaries.append(f"_@{len(self.temporaries)}")
@@ -64,6 +78,12 @@ def look_up(path: tuple[str, ...], namespace: Mapping[str, object]) -> object:
     for name in path[1:]:
         value = vars(value).get(name) if type(value) is ModuleType else None
     return value
+
+
+def _variables_in(code: CodeType) -> set[str]:
+    """Return every name that is not a global, in the function or in a scope inside it."""
+    inner = [_variables_in(each) for each in code.co_consts if type(each) is CodeType]
+    return {*code.co_varnames, *code.co_cellvars, *code.co_freevars}.union(*inner)
 
 
 def _is_early_return(value: object) -> bool:

@@ -89,7 +89,7 @@ def leaving_frame(frame: FrameType) -> FrameType:
         while caller is not None and not _stands_in(caller.f_code, frame.f_code):
             caller = caller.f_back
         frame = caller or frame
-    while RESUMED.match(frame.f_code.co_name) and frame.f_back is not None:
+    while frame.f_code.co_name.startswith(RESUMED) and frame.f_back is not None:
         frame = frame.f_back
     return frame
 

@@ -1,5 +1,3 @@
-import inspect
-
 import pytest
 
 import statusor
@@ -18,8 +16,7 @@ def propagates(form):
 
     def decorate(function):
         decorated = statusor.propagates(function)
-        lazy = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-        assert is_recompiled(decorated) == (form == "recompiled" and not lazy)
+        assert is_recompiled(decorated) == (form == "recompiled")
         return decorated
 
     return decorate

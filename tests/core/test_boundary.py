@@ -26,7 +26,7 @@ from statusor import (
     value_or_throw,
 )
 from statusor.testing import assert_error, assert_ok
-from support import Box, functions_in
+from support import Box, functions_in, thrown
 
 
 class Failure(Exception):
@@ -36,13 +36,6 @@ class Failure(Exception):
 @catches(Exception)
 def captured(exception):
     raise exception
-
-
-def thrown(error, raises=None):
-    try:
-        value_or_throw(error, raises)
-    except BaseException as exception:
-        return exception
 
 
 def test_values_pass():

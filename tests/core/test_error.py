@@ -17,6 +17,7 @@ from statusor import (
     Code,
     Error,
     OkStatus,
+    StatusError,
     assign_or_return,
     collect,
     first_error,
@@ -279,3 +280,61 @@ def test_only_a_status_counts_as_ok(junk):
         first_error(not_found_error(), junk)
     with pytest.raises(TypeError, match="throw_if_error"):
         statusor.throw_if_error(junk)
+
+
+@pytest.mark.parametrize("size", [2, 500])
+def test_a_batch_whose_causes_hold_the_batch_pickles(size):
+    batch = []
+    for index in range(size):
+        cause = ValueError(index)
+        cause.batch = batch
+        batch.append(from_exception(cause))
+    loaded = pickle.loads(pickle.dumps(batch))
+    assert loaded == batch
+    assert (type(loaded[0].cause) is ValueError) == (size == 2)
+
+
+@pytest.mark.parametrize("forged", ["\n", "\r", "\x1b[2K", "\x85", "\u2028", "\u202e", "\ud800"])
+def test_no_text_can_forge_a_line_of_a_log(forged):
+    text = f"a{forged}ERROR forged"
+    frame = {"filename": text, "lineno": 1, "function": text}
+    error = Error.received(Code.UNKNOWN, text, payloads={text: b""}, trace=[frame], cause=text)
+    assert error.message == text
+    assert str(error).isprintable() and str(StatusError(error)).isprintable()
+    lines = error.format().split("\n")
+    assert all(line.isprintable() and not line.startswith("ERROR") for line in lines)
+
+
+def test_ordinary_text_is_not_escaped():
+    text = "caf\u00e9\u00a0\u65e5\u672c \U0001f469\u200d\U0001f4bb\tC:\\new"
+    assert str(not_found_error(text)) == f"NOT_FOUND: {text}"
+
+
+@pytest.mark.parametrize("field", ["version", "code", "message", "payloads", "own", "trace"])
+def test_deeply_nested_junk_is_a_value_error(field):
+    nested = []
+    for _ in range(100_000):
+        nested = [nested]
+    with pytest.raises(ValueError, match=field):
+        Error.from_dict({"code": 5, field: nested})
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        {"message": "x" * 2000},
+        {"cause": "x" * 2000},
+        {"payloads": {"k": "AAAA" * 500}},
+        {"trace": [{"filename": "f", "lineno": 1, "function": "f"}] * 20},
+        {"trace": [{"filename": "f" * 2000, "lineno": 1, "function": "f"}]},
+    ],
+)
+def test_a_dict_past_the_limit_is_refused(large):
+    with pytest.raises(ValueError, match="larger than max_size, 1000"):
+        Error.from_dict({"code": 5} | large, max_size=1000)
+    assert Error.from_dict({"code": 5} | large).code is Code.NOT_FOUND
+
+
+def test_the_default_limit():
+    with pytest.raises(ValueError, match="max_size"):
+        Error.from_dict({"code": 5, "trace": [None] * 2_000_000})

@@ -1,12 +1,16 @@
 """Generated functions behave alike recompiled and wrapped."""
 
+import ast
 import asyncio
+import contextlib
+import inspect
+import itertools
 import os
 import textwrap
 import traceback
 from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from statusor import is_error
@@ -30,6 +34,15 @@ def source(value):
         raise KeyError(len(log))
     return not_found_error(str(len(log))) if fate == "error" else value
 
+def pick(first, *rest, **named):
+    return note((first, rest, named))[0]
+
+class Holder:
+    def __init__(self, value):
+        self.value = note(value)
+    def plus(self, other):
+        return note(self.value + other)
+
 async def later(value):
     return value
 
@@ -52,7 +65,17 @@ class Base:
         return 3
 """
 # Every shape has `self`, a parameter `a`, a local `b`, a cell `c`, a free `d` and a global `g`.
-BODY = "nonlocal d\nglobal g\nb = c = g = 0\npeek = lambda: c\n{}\nreturn a, b, peek(), d, g"
+# The local `u` starts unbound, and `bump()` changes `c` in the middle of an expression.
+BODY = """nonlocal d
+global g
+b = c = g = u = 0
+del u
+def bump():
+    nonlocal c
+    c += 1
+    return c
+{}
+{} (a, b, c, d, g)"""
 SHAPES = [
     "def make(d):\n    @propagates\n    {kind} f(self, a):\n{body}\n    return f, Base()\n",
     "def make(d):\n  class C(Base):\n    @propagates\n    {kind} f(self, a):\n"
@@ -66,6 +89,7 @@ options = st.sampled_from(
         ", note(f'b={b}')",
         ", lambda: note(f'c={c}')",
         ", code=Code.ABORTED",
+        ", str(take(source(a)))",
         ", code=note(None), context=note('x')",
         ", *['starred']",
     ]
@@ -78,28 +102,60 @@ def fill(template, *parts):
 
 
 def early_returns(expressions):
-    return fill("{}({}({}){})", names, st.sampled_from(["source", "callee"]), expressions, options)
+    producers = st.sampled_from(["source", "source", "callee", ""])
+    return fill("{}({}({}){})", names, producers, expressions, options)
 
 
-def bodies(is_async):
+# Each evaluates its operands in some order of its own, and gives a number.
+OPERATORS = [
+    "(note({}) + {})",
+    "({} + {})",
+    "({} - -{})",
+    "({} or {})",
+    "({} < {} < note(5))",
+    "pick({}, {})",
+    "pick({}, key={})",
+    "pick(*[note({})], {})",
+    "pick({}, **dict(key=note(1)), other={})",
+    "Holder({}).plus({})",
+    "(Holder({})\n.plus({}))",
+    "(\n{} +\nHolder({}).value\n)",
+    "[{}, {}][note(1)]",
+    "note([7, {}])[{} > 0]",
+    "note([{}, {}])[:note(1)][0]",
+    "{{0: note({}), note(1): {}}}[0]",
+    "len({{note({}), {}}})",
+    "sum([note({}) for _ in range({} % 2)])",
+]
+
+
+def bodies(is_async, is_generator):
+    leaves = ["a", "b", "c", "d", "g", "1", "u", "bump()", "(a := 7)"]
+    leaves += ["(await later(2))"] * is_async + ["((yield 3) or 0)"] * is_generator
     expressions = st.recursive(
-        st.sampled_from(["a", "b", "c", "d", "g", "1", "(await later(2))" if is_async else "2"]),
+        st.sampled_from(leaves),
         lambda inner: st.one_of(
             early_returns(inner),
-            fill("(note({}) + {})", inner, inner),
+            early_returns(inner),
+            st.sampled_from(OPERATORS).flatmap(lambda form: fill(form, inner, inner)),
+            st.sampled_from(OPERATORS).flatmap(
+                lambda form: fill(form, inner, early_returns(inner))
+            ),
             fill("({} if {} else {})", inner, inner, inner),
             fill("sum([{} for _ in 'ab'])", inner),
             fill("sum({} for _ in 'ab')", inner.filter(lambda text: "await" not in text)),
         ),
-        max_leaves=3,
+        max_leaves=4,
     )
     targets = st.sampled_from(["", "a = ", "b: int = ", "c = ", "d = ", "g = ", "a = b = "])
-    targets |= st.sampled_from(["b += ", "note(log)[0] = ", "a, b = ", "return "])
+    targets |= st.sampled_from(["b += ", "a += ", "c += ", "note(log)[0] = ", "a, b = ", "u = "])
+    targets |= st.just("yield " if is_generator else "return ")
     simple = st.one_of(
         fill("{}{}", targets, early_returns(expressions)),
         fill("{}{}", targets, expressions),
         fill("return_if_error(source({}){})", st.sampled_from(["OK", "None", "a"]), options),
         fill("if a > b: return_error(internal_error('stop'){})", options),
+        fill("note({}) if a else return_if_error(source(OK))", expressions),
         st.just("note(sorted(locals()))"),
     )
 
@@ -110,6 +166,8 @@ def bodies(is_async):
         return st.one_of(
             fill("if {}:\n{}\nelse:\n{}", expressions, block, block),
             fill("for _ in 'ab':\n{}\nelse:\n{}", block, block),
+            fill("for _ in note([{}]):\n{}", expressions, block),
+            fill("with Manager({} > 3) as m:\n{}", expressions, block),
             fill("while note(True):\n{}\n    break", block),
             fill("with Manager({}):\n{}", st.booleans(), block),
             fill("try:\n{}\nfinally:\n{}", block, block),
@@ -125,31 +183,55 @@ def bodies(is_async):
 
 @st.composite
 def programs(draw):
-    is_async = draw(st.booleans())
-    body = textwrap.indent(BODY.format("\n".join(draw(BODIES[is_async]))), " " * 8)
+    is_async, is_generator = kind = draw(st.sampled_from(KINDS))
+    statements = "\n".join(draw(BODIES[kind]))
+    body = textwrap.indent(BODY.format(statements, "yield" if is_generator else "return"), " " * 8)
     shape = draw(st.sampled_from(SHAPES))
-    return PRELUDE + shape.format(kind="async def" if is_async else "def", body=body)
+    source = PRELUDE + shape.format(kind="async def" if is_async else "def", body=body)
+    try:
+        compile(source, "generated", "exec")
+    except SyntaxError:  # a comprehension cannot hold `yield`, or `:=` in its iterable
+        reject()
+    return source
 
 
-BODIES = {is_async: bodies(is_async) for is_async in (False, True)}
+KINDS = list(itertools.product([False, True], repeat=2))
+BODIES = {kind: bodies(*kind) for kind in KINDS}
 plans = st.lists(st.sampled_from(["value", "value", "error", "raise"]), max_size=6)
+
+
+async def finished(result, log):
+    """Await a coroutine, or read a generator to its end."""
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        is_async, items = inspect.isasyncgen(result), []
+        with contextlib.suppress(StopIteration, StopAsyncIteration):
+            for sent in itertools.cycle([None, 1]):
+                items.append(await result.asend(sent) if is_async else result.send(sent))
+                log.append("item")
+        return [(item, item.trace) if is_error(item) else item for item in items]
+    result = await result if inspect.iscoroutine(result) else result
+    return (result, result.trace) if is_error(result) else result
 
 
 def observe(path, inline, plans):
     with mock.patch.dict(os.environ, STATUSOR_INLINE=inline):
         module = load_module(path)
         function, instance = module.make(5)
-    assert is_recompiled(function) == (inline == "1")
+    must_be_wrapped = inline == "0" or pauses_under_try_or_with(path.read_text())
+    assert is_recompiled(function) != must_be_wrapped
     for plan in plans:
         module.plan[:], module.log[:] = plan, ["start"]
         try:
-            result = function(instance, 1)
-            result = asyncio.run(result) if asyncio.iscoroutine(result) else result
-            outcome = (result, result.trace) if is_error(result) else result
+            outcome = asyncio.run(finished(function(instance, 1), module.log))
         except Exception as exception:
             frames = traceback.extract_tb(exception.__traceback__)
             outcome = repr(exception), [f.lineno for f in frames if f.filename == str(path)]
-        yield outcome, list(module.log), module.g
+        yield outcome, list(module.log), vars(module).get("g")
+
+
+def pauses_under_try_or_with(source):
+    guards = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try | ast.With)]
+    return any("yield" in ast.unparse(guard) for guard in guards)
 
 
 @settings(max_examples=400)

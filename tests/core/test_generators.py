@@ -94,7 +94,7 @@ async def drain(items):
     return [item async for item in items]
 
 
-def test_the_error_is_the_last_item():
+def test_the_error_is_the_last_item(propagates):
     @propagates
     def values():
         for result in 1, MISSING, 2:
@@ -183,3 +183,24 @@ def test_the_loop_closes_an_abandoned_generator_once(caplog):
 
     asyncio.run(abandon())
     assert (log, caplog.text) == (["finally"], "")
+
+
+def test_a_generator_holds_no_item_and_closes_its_source_before_the_error(propagates, no_collector):
+    log = []
+
+    def source():
+        try:
+            yield from [Box, lambda: MISSING]
+        finally:
+            log.append("closed")
+
+    @propagates
+    def boxes():
+        makers = source()
+        for make in makers:
+            yield assign_or_return(make())
+
+    items = boxes()
+    item = weakref.ref(next(items))
+    assert item() is None
+    assert (next(items), log, list(items)) == (MISSING, ["closed"], [])

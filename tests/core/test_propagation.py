@@ -237,6 +237,32 @@ def test_no_temporary_keeps_a_value_alive(propagates, no_collector):
     assert use() == [None] * 4
 
 
+def test_a_value_is_freed_as_soon_as_its_expression_has_used_it(propagates, no_collector):
+    boxes = weakref.WeakSet()
+
+    def make():
+        boxes.add(box := Box())
+        return box
+
+    def alive(*ignored):
+        return len(boxes)
+
+    @propagates
+    def use():
+        counts = [alive(id(make()), id(assign_or_return(make())))]
+        counts += [alive(alive(make(), assign_or_return(make())))]
+        if assign_or_return(make()):
+            counts.append(alive())
+        alive(make(), assign_or_return(make()))
+        try:
+            make() + assign_or_return(make())
+        except TypeError:
+            counts.append(alive())
+        return counts
+
+    assert use() == [0, 0, 0, 0]
+
+
 def test_a_failure_leaves_no_cycle(propagates, no_collector):
     class Failure(Exception):
         pass

@@ -6,17 +6,19 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import marshal
 import os
 import pickle
 import subprocess
 import sys
 import tarfile
+import types
 import zipapp
 
 import coverage
 import pytest
 
-from statusor import Code, assign_or_return, not_found_error, propagates
+from statusor import Code, PropagationError, assign_or_return, not_found_error, propagates
 from statusor._propagation._source import recompile
 from statusor.testing import assert_error
 from support import is_recompiled, load_module, output_of
@@ -52,6 +54,12 @@ def python_calls(function, *args):
         "return_if_error(x, context='c')",
         "for _ in 'a':\n        if x is not None: assign_or_return(x)",
         "match 1:\n        case 1: assign_or_return(x)",
+        "return [id(x), assign_or_return(x).__class__][0] + 1",
+        "return {'a': id(assign_or_return(take(x))), 'b': take(x)}",
+        "if assign_or_return(x).__class__: pass",
+        "for _ in [assign_or_return(x)]: pass",
+        "n = 0\n    n += id(assign_or_return(x))",
+        "try: y = assign_or_return(x)\n    except OSError: pass",
     ],
 )
 def test_a_statement_makes_no_call(tmp_path, statement):
@@ -70,8 +78,8 @@ SOURCES = {
     "def other():\n    import x\n"
     "@propagates\ndef f(x):\n    p.join(sep.strip(), json.dumps(r.escape('')))\n"
     "    x.__eq__(1)\n    return assign_or_return(x)\n",
-    "syntax warning": HEADER
-    + "@propagates\ndef f(x):\n    '\\d'\n    x is 1\n    return assign_or_return(x)\n",
+    "a comprehension variable that is a global too": HEADER
+    + "y = 1\n@propagates\ndef f(x):\n    [y for y in 'a']\n    return assign_or_return(x) * y\n",
     "tabs and a string at the margin": HEADER
     + "if True:\n\t@propagates\n\tdef f(\n\t\tx\n):\n\t\treturn assign_or_return(x, '''\né\n''')\n",
     "one line": HEADER + "@propagates\ndef f(x): return assign_or_return(x)",
@@ -89,15 +97,54 @@ if sys.version_info >= (3, 12):
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_unusual_source_is_recompiled(tmp_path, recwarn, name):
+def test_unusual_source_is_recompiled(tmp_path, name):
     path = tmp_path / "m.py"
     path.write_bytes(SOURCES[name].encode())
     module = load_module(path)
     assert is_recompiled(module.f)
     assert module.f(1) == 1
     assert_error(module.f(MISSING), Code.NOT_FOUND)
-    assert [w for w in recwarn if w.filename != str(path)] == []
-    assert len(recwarn) == (2 if name == "syntax warning" else 0)
+
+
+def test_decorating_repeats_no_warning(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"{HEADER}import warnings\nbefore = list(warnings.filters)\n"
+        "def warn(): warnings.warn('once')\nwarn()\n"
+        "@propagates\ndef f(x):\n    '\\d'\n    x is 1\n    return assign_or_return(x)\n"
+        "warn()\nprint(f.__code__.co_filename == __file__, warnings.filters == before)\n"
+    )
+    done = subprocess.run([sys.executable, "-Wd", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr.count("Warning: ")) == ("True True\n", 3), done.stderr
+
+
+def test_the_code_is_plain_data():
+    @propagates
+    def add(first, rest):
+        return assign_or_return(first) + sum([assign_or_return(each) for each in rest])
+
+    assert is_recompiled(add)
+    twin = types.FunctionType(marshal.loads(marshal.dumps(add.__code__)), add.__globals__)
+    assert (twin(1, [2]), twin(MISSING, []), twin(1, [MISSING])) == (3, MISSING, MISSING)
+
+
+def test_a_star_import_does_not_take_the_helpers(tmp_path):
+    module = load_module(tmp_path / "m.py", ADD + "add = propagates(add)")
+    assert [name for name in vars(module) if not name.isidentifier() and name[0] != "_"] == []
+
+
+def test_an_early_return_that_cannot_be_seen(tmp_path):
+    source = HEADER + (
+        "import functools\nrecoded = functools.partial(assign_or_return, code=Code.ABORTED)\n"
+        "@propagates\ndef only(leave, x): return leave(x)\n"
+        "@propagates\ndef partly(x): return assign_or_return(1) + recoded(x)\n"
+        "@propagates\ndef mixed(leave, x): return assign_or_return(1) + leave(x)\n"
+    )
+    module = load_module(tmp_path / "m.py", source)
+    assert module.only(assign_or_return, MISSING) == MISSING
+    assert_error(module.partly(MISSING), Code.ABORTED)
+    with pytest.raises(PropagationError, match=r"by its own name.*NOT_FOUND: missing"):
+        module.mixed(assign_or_return, MISSING)
 
 
 @pytest.mark.parametrize("module", [asyncio.base_events, dataclasses, inspect, tarfile])

@@ -1,7 +1,9 @@
 """Read by mypy, pyright, ty and pyrefly. A line that ends in `# refused` must be an error."""
 
+import functools
 import json
 from collections.abc import AsyncGenerator, Generator, Iterator
+from dataclasses import dataclass
 from typing import Any, TextIO, assert_type
 
 import torch
@@ -23,8 +25,10 @@ from statusor import (
     not_found_error,
     partition,
     propagates,
+    raised_error,
     return_error,
     return_if_error,
+    sees_errors,
     throw_if_error,
     throws,
     value_or,
@@ -240,6 +244,38 @@ async def narrowed() -> None:
     assert_type(await must_echo_later(1), int)
     assert_type(await must_flush_later(1), None)
     assert_type(must_repeat(1), Generator[dict[str, Any]])
+
+
+@dataclass
+class Shard:
+    name: str
+
+
+def details(error: Error, exception: Exception) -> None:
+    assert_type(error.with_detail(Shard("a")).with_message("text").redacted(), Error)
+    assert_type(error.detail(Shard), Shard | None)
+    assert_type(Error.received(Code.NOT_FOUND, "text"), Error)
+    assert_type(raised_error(exception), Error | None)
+    print(error.detail(Shard).name)  # refused
+    error.with_message(404)  # refused
+
+
+@sees_errors(functools.cache)
+def cached(name: str) -> StatusOr[int]:
+    return find(name)
+
+
+class Cache:
+    @sees_errors(functools.lru_cache(maxsize=1))
+    @propagates
+    async def get(self, name: str) -> int:
+        return assign_or_return(find(name))
+
+
+async def types_are_kept() -> None:
+    assert_type(cached("a"), int | Error)
+    assert_type(await Cache().get("a"), int | Error)
+    print(cached(1))  # refused
 
 
 def finished() -> StatusFuture[int]:
