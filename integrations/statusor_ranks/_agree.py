@@ -24,7 +24,7 @@ def agree(
         status: This rank's outcome. None counts as OK.
         group: The ranks that take part. By default, all of them.
         timeout: How long to wait for the other ranks, in seconds or as a timedelta. By default,
-            the timeout of the group's store.
+            the timeout of the group's collectives.
 
     Returns:
         OK if every rank passed OK. Otherwise the first error that was reported, with its rank in
@@ -33,6 +33,9 @@ def agree(
         When time runs out, the error names the missing ranks, and is DEADLINE_EXCEEDED if none was
         reported. A lost store is UNAVAILABLE. After either, each later call on the group gives
         that error at once.
+
+        These come at once, and reach no other rank: INVALID_ARGUMENT for a bad `group`, and
+        FAILED_PRECONDITION with no process group, or if another call on the group is unfinished.
     """
     if group is None:
         if not dist.is_initialized():

@@ -27,14 +27,15 @@ _LONGEST_SECONDS = 24 * 86400.0  # a TCP store counts milliseconds in 31 bits
 
 
 class Member:
+    """Takes part in the group's rounds, until one of them puts the ranks out of step."""
+
     def __init__(self, group: dist.ProcessGroup) -> None:
         try:
             ranks = dist.get_process_group_ranks(group)
         except KeyError:  # a group that was built by hand has no global ranks
             ranks = list(range(group.size()))
-        store: Any = group.get_group_store()
-        self._default_seconds = store.timeout.total_seconds() or _LONGEST_SECONDS
-        self._rounds = Rounds(store, ranks[group.rank()], ranks)
+        self._default_seconds = _seconds_of(group) or _LONGEST_SECONDS
+        self._rounds = Rounds(group.get_group_store(), ranks[group.rank()], ranks)
         self._worker = Worker()
         self._turn = threading.Lock()
         self._has_met = False
@@ -74,6 +75,15 @@ class Member:
         if verdict.missing and is_error(answer):
             self._out_of_step = answer
         return answer
+
+
+def _seconds_of(group: Any) -> float:
+    """Return the timeout of the group's collectives. Zero means no limit."""
+    try:
+        timeout = group._get_backend(group._device_types[0]).options._timeout  # no public way
+    except (AttributeError, IndexError, RuntimeError):  # no back end, or one without options
+        timeout = group.get_group_store().timeout
+    return float(timeout.total_seconds())
 
 
 def _answer(verdict: Verdict, report: bytes) -> Status:

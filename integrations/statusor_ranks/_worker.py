@@ -22,13 +22,16 @@ class Worker:
     def __init__(self) -> None:
         self._jobs: Jobs = SimpleQueue()
         # A daemon, unlike the threads of an executor, so that a stuck call cannot block the exit.
-        thread = threading.Thread(target=_serve, args=[self._jobs], name="statusor-agree")
-        thread.daemon = True
-        thread.start()
-        weakref.finalize(self, _stop, thread, self._jobs)
+        self._thread = threading.Thread(
+            target=_serve, args=[self._jobs], name="statusor-agree", daemon=True
+        )
+        self._thread.start()
+        weakref.finalize(self, _stop, self._thread, self._jobs)
 
     def run(self, function: Callable[[], T], seconds: float) -> StatusOr[T]:
         """Return what `function` does, or UNAVAILABLE if it raises or takes over `seconds`."""
+        if not self._thread.is_alive():
+            return unavailable_error("this process has forked, or is exiting")
         results: SimpleQueue[T | Error] = SimpleQueue()
         self._jobs.put((function, results))
         try:

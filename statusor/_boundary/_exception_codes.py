@@ -117,10 +117,11 @@ def _lost_or_late(exception: Any) -> Code:
 
 def _url_error(exception: Any) -> Code:
     reason = exception.reason
-    # As in the other clients, though these have no code, or another one, when they stand alone.
-    if isinstance(reason, BrokenPipeError) or type(reason).__module__ in ("socket", "ssl"):
-        return Code.UNAVAILABLE
-    return code_for(reason) if isinstance(reason, OSError) else _UNKNOWN
+    if not isinstance(reason, OSError):
+        return _UNKNOWN
+    # A failure of DNS, TLS, a proxy or the connection is UNAVAILABLE, as in the other clients.
+    code = code_for(reason)
+    return Code.UNAVAILABLE if code is _UNKNOWN or isinstance(reason, ConnectionError) else code
 
 
 _ANSWERS = {_grpc_status, _response_status, _urllib_status, _aiohttp_status, _retried_status}

@@ -171,6 +171,7 @@ def test_a_bad_url_is_not_blamed_on_anyone(get):
         (aiohttp.ContentTypeError(None, (), status=200), Code.UNKNOWN),
         (aiohttp.ConnectionTimeoutError(), Code.DEADLINE_EXCEEDED),
         (urllib.error.URLError(BrokenPipeError(32, "")), Code.UNAVAILABLE),
+        (urllib.error.URLError(OSError("Tunnel connection failed: 502")), Code.UNAVAILABLE),
         (urllib.error.URLError(FileNotFoundError(2, "")), Code.NOT_FOUND),
         (grpc.RpcError(), Code.UNKNOWN),
         (grpc.aio.AioRpcError(grpc.StatusCode.OK, None, None), Code.UNKNOWN),

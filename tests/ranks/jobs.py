@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -122,8 +123,11 @@ def run_threads(function, groups):
 
 
 def torchrun(*arguments):
+    """Run two ranks, and return the sorted lines that they began with "rank N, "."""
     options = "--nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0"
     options += " --rdzv-conf=is_host=1 --local-addr=127.0.0.1"
     command = [sys.executable, "-m", "torch.distributed.run", *options.split(), *arguments]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    return subprocess.run(command, capture_output=True, text=True, timeout=110, env=environment)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=110, env=environment)
+    assert done.returncode == 0, done.stderr
+    return sorted(re.findall(r"rank \d, .*", done.stdout))  # torch 2.9 prints lines of its own

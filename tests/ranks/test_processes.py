@@ -132,6 +132,26 @@ def test_a_rank_never_arrives_and_later_calls_answer_at_once(run):
     the_answer(answers, Code.DEADLINE_EXCEEDED, "^rank 1 did not reach agree in time$")
 
 
+def test_the_default_timeout_is_the_groups():
+    def main(rank):
+        group = dist.new_group()
+        group.set_timeout(timedelta(seconds=HASTY))
+        group.get_group_store().set_timeout(timedelta(days=1))
+        return agree(OK, group=group) if rank.number == 0 else rank.wait_for(0)
+
+    assert_error(run_processes(main, 2)[0], Code.DEADLINE_EXCEEDED)
+
+
+def test_a_forked_child_cannot_take_its_parents_place():
+    def main(rank):
+        assert agree(OK) is OK
+        if (child := os.fork()) == 0:
+            os._exit(agree(OK, timeout=1e6).code)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), agree(OK)
+
+    assert run_processes(main, 2) == [(Code.UNAVAILABLE, OK)] * 2
+
+
 def test_a_late_rank_gets_the_same_answer(run):
     def main(rank):
         if rank.number == 1:
@@ -193,6 +213,17 @@ def test_the_stores_own_rank_is_killed(rounds_before):
     the_answer(plain, Code.UNAVAILABLE, "^agree lost the store")
     error = the_answer(failed, Code.UNAVAILABLE, "^agree lost the store.*DATA_LOSS: bad shard$")
     assert "key" in error.payloads
+
+
+def test_the_stores_own_rank_gives_up_and_takes_the_store_with_it(total):
+    def main(rank):
+        if rank.number == 0:
+            return agree(data_loss_error("bad shard"), timeout=HASTY)
+        return agree(catches(RuntimeError)(total)(1), timeout=5)
+
+    host, other = run_processes(main, 2)
+    assert_error(host, Code.DATA_LOSS, "^rank 1 did not .*: rank 0: bad shard$")
+    assert other.code in (Code.UNAVAILABLE, Code.DATA_LOSS)  # the store may outlive gloo a moment
 
 
 def test_the_stores_own_rank_freezes():
@@ -300,7 +331,7 @@ elif rank == 1:
     status = agree(data_loss_error("old"), group=same_keys, timeout=0.2)
 else:
     store.wait(["never"])
-os.write(1, f"{attempt} {rank} {status!r}\\n".encode())
+os.write(1, f"rank {rank}, try {attempt}: {status}\\n".encode())
 dist.destroy_process_group()
 sys.exit(1 - attempt)
 """
@@ -308,10 +339,8 @@ sys.exit(1 - attempt)
 
 def test_under_torchrun_a_restart_does_not_see_the_old_failure(tmp_path):
     (script := tmp_path / "job.py").write_text(RESTARTED)
-    done = torchrun("--max-restarts=1", script)
-    assert done.returncode == 0, done.stderr
-    assert sorted(done.stdout.splitlines()) == [
-        "0 1 Error(Code.DATA_LOSS, 'rank 0 did not reach agree in time: rank 1: old')",
-        "1 0 (OK, Error(Code.DATA_LOSS, 'rank 1: new'))",
-        "1 1 (OK, Error(Code.DATA_LOSS, 'rank 1: new'))",
+    assert torchrun("--max-restarts=1", script) == [
+        "rank 0, try 1: (OK, Error(Code.DATA_LOSS, 'rank 1: new'))",
+        "rank 1, try 0: DATA_LOSS: rank 0 did not reach agree in time: rank 1: old",
+        "rank 1, try 1: (OK, Error(Code.DATA_LOSS, 'rank 1: new'))",
     ]

@@ -117,7 +117,7 @@ def test_every_missing_rank_is_named():
     assert_error(answer, Code.DEADLINE_EXCEEDED, "^ranks 0, 2-999 did not reach agree in time$")
 
 
-def test_the_default_timeout_is_the_stores():
+def test_a_group_with_no_back_end_has_its_stores_timeout():
     store = serve()
     store.set_timeout(timedelta(seconds=HASTY))
     assert_error(agree(OK, group=dist.ProcessGroup(store, 0, 2)), Code.DEADLINE_EXCEEDED)
