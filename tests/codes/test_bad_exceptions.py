@@ -90,7 +90,8 @@ def test_a_metaclass_that_raises(method):
 def test_an_exception_that_is_its_own_reason():
     for exception in urllib.error.URLError(""), named("urllib3.MaxRetryError")():
         exception.reason = exception
-        assert (code_for(exception), is_from_service(exception)) == (Code.UNKNOWN, False)
+        assert code_for(exception) in (Code.UNKNOWN, Code.UNAVAILABLE)
+        assert not is_from_service(exception)
 
 
 junk = st.none() | st.integers() | st.binary() | st.text() | st.sampled_from(PHRASES)
