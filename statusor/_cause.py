@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -100,12 +101,22 @@ class _ExceptionPickler(pickle.Pickler):
     nested = 0
 
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, type) and _came_by_value(value):
+            return pickle.loads, (sys.modules["cloudpickle"].dumps(value),)
         if type(value) is not Cause:
             return NotImplemented
         self.nested += 1
         if self.nested > _MOST_NESTED_CAUSES:  # a batch whose causes all hold it takes n² time
             raise pickle.PicklingError("the exception holds too many errors")
         return _load, (None, "", value.message, value.format())
+
+
+def _came_by_value(cls: type) -> bool:
+    """Tell whether only cloudpickle can name `cls`, as with a script's class on a Dask worker."""
+    found: object = sys.modules.get(cls.__module__)
+    for name in cls.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is not cls and cls.__module__ != "builtins" and "cloudpickle" in sys.modules
 
 
 def _load(pickled: bytes | None, description: str, message: str, text: str) -> Cause:
