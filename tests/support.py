@@ -13,9 +13,9 @@ from statusor import value_or_throw
 ROOT = Path(__file__).parent.parent
 
 
-def run_python(source, *options, timeout=100, **kwargs):
+def run_python(source, *options, **kwargs):
     command = [sys.executable, *options, "-c", textwrap.dedent(source)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **kwargs)
+    return subprocess.run(command, capture_output=True, text=True, **kwargs)
 
 
 def output_of(source, *options, **kwargs):

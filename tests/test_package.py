@@ -1,6 +1,7 @@
 """The public surface, and which way imports point."""
 
 import ast
+import graphlib
 import importlib
 import inspect
 import re
@@ -47,6 +48,31 @@ def test_all_that_is_public_is_listed_and_documented(name):
     assert set(module.__all__) <= defined
     assert all(len(key) == 1 for key in defined - set(module.__all__))  # a TypeVar
     assert {key for key in module.__all__ if not getattr(module, key).__doc__} <= ALIASES
+
+
+def test_imports_form_no_circle():
+    graph = {}
+    for package in PACKAGES:
+        root = Path(str(files(package)))
+        for path in root.rglob("*.py"):
+            parts = path.relative_to(root.parent).with_suffix("").parts
+            name = ".".join(parts).removesuffix(".__init__")
+            graph[name] = set(imports_in(path, ".".join(parts[:-1])))
+    for name, imported in graph.items():
+        graph[name] = {each if each in graph else each.rpartition(".")[0] for each in imported}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("statusor._code") < order.index("statusor")
+    folders = {
+        (name.split(".")[1], other.split(".")[1])
+        for name, imported in graph.items()
+        for other in imported
+        if name.startswith("statusor._") and other.startswith("statusor._")
+    }
+    assert {source for source, target in folders if target == "_propagation"} == {"_propagation"}
+    assert {source for source, target in folders if target == "_boundary"} == {
+        "_boundary",
+        "_propagation",
+    }
 
 
 def test_the_core_stands_alone():

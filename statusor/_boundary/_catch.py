@@ -24,7 +24,7 @@ def from_exception(exception: BaseException, /, code: Code | None = None) -> Err
     """Return an error whose cause is `exception`. Its class picks the code, unless one is given.
 
     An exception that the boundary raised gives back its error, and a group of one its member's.
-    Whatever the exception's class does, this does not raise.
+    Anything that is no exception is a TypeError.
     """
     if not isinstance(exception, BaseException):
         raise TypeError(f"from_exception takes an exception, not {type(exception).__name__}")

@@ -1,14 +1,14 @@
 """The boundary on the way out: errors become exceptions, which carry them."""
 
 from itertools import islice
-from traceback import walk_tb
 from typing import Any, TypeVar, cast, overload
 
 from .._error import Error, headline, joined, texts_of, with_cause
-from .._exceptions import Claim, add_note, claim_on, claimed, sole_member, with_claim
+from .._exceptions import Claim, add_note, claim_on, claimed, copy_or_same, sole_member, with_claim
 from .._formatting import payload_lines
 from .._signatures import Raises
 from .._status import Status, has_failed
+from ._sharing import came_from_a_future, was_raised_anew
 from ._status_error import StatusError, remote_lines, traceback_of
 
 __tracebackhide__ = True
@@ -69,10 +69,11 @@ def raised_error(exception: BaseException, /) -> Error | None:
     error: Error = claim.error
     if not claim.is_cause:
         return error
-    if _was_raised_anew(exception, error):
-        return None
-    assert error._facts.cause is not None
-    return error._with(cause=error._facts.cause.of(exception))
+    cause, here = error._facts.cause, raised_error.__code__.co_filename
+    assert cause is not None
+    if was_raised_anew(exception.__traceback__, cause.traceback, here):
+        return None  # the error that is still on it belongs to an earlier failure
+    return error._with(cause=cause.of(exception))
 
 
 def _as_cause(error: Error, raises: Raises | None) -> BaseException | None:
@@ -136,8 +137,10 @@ def _takes_a_message(make: object) -> bool:
 
 def _carrying(exception: BaseException, error: Error) -> BaseException | None:
     """Return `exception`, or a copy if it has been raised before, with `error` on it."""
-    raised = claimed(exception, claim := Claim())
     cause = error._facts.cause
+    if cause is not None and exception is cause.exception and came_from_a_future(cause.traceback):
+        exception = copy_or_same(exception)
+    raised = claimed(exception, claim := Claim())
     if raised is not None and cause is not None and raised is cause.exception:
         # The two must not hold each other. `raised_error` puts the exception back.
         claim.is_cause, error = True, with_cause(error, cause.of(None))
@@ -158,23 +161,3 @@ def _add_details(exception: BaseException, error: Error, message: str | None) ->
     if message is not None or remote:
         title = f"statusor: {headline(error.code, message or '')}"
         add_note(exception, "\n".join([title, *payload_lines(error.payloads), *remote]))
-
-
-def _was_raised_anew(exception: BaseException, error: Error) -> bool:
-    """Tell whether the program has raised the cause again itself, for some other failure.
-
-    A shared future does that, and so does a mock or a module with one exception object. The error
-    that is still on it then belongs to someone else.
-    """
-    assert error._facts.cause is not None
-    first_raise = _places(error._facts.cause.traceback)[-1:]
-    boundary = value_or_throw.__code__.co_filename
-    places = _places(exception.__traceback__)
-    for place in places:
-        if place[0] == boundary or [place] == first_raise:
-            return place[0] != boundary
-    return bool(places)  # `assertRaises` clears the traceback, which is no new raise
-
-
-def _places(traceback: Any) -> list[tuple[str, int]]:
-    return [(frame.f_code.co_filename, line) for frame, line in walk_tb(traceback)]

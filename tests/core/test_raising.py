@@ -147,6 +147,21 @@ def test_one_failed_future_that_many_requests_await():
     assert asyncio.run(main()) == ["a: OSError: down", "b: OSError: down"]
 
 
+def test_one_failed_future_that_many_threads_read():
+    with ThreadPoolExecutor(1) as pool:
+        fetch = catches(ValueError)(pool.submit(int, "x").result)
+        for name in "abc":
+            error = own(fetch(), name)
+            assert error.message.startswith(f"{name}: ValueError")
+            assert catches(ValueError)(pool.submit(value_or_throw, error).result)() == error
+
+
+def test_passing_the_line_that_first_raised_is_no_new_raise():
+    call = catches(ValueError)(lambda function, argument: function(argument))
+    for error in catches(ValueError)(int)("x"), call(int, "x"):
+        assert call(value_or_throw, own(error, "a")) == own(error, "a")
+
+
 def test_a_raises_function_that_gives_one_object():
     raises = {Code.NOT_FOUND: mock.Mock(return_value=KeyError("k"))}
     errors = [not_found_error(name) for name in "ab"]
