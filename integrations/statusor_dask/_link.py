@@ -1,8 +1,11 @@
 """Waits on Dask that always end. Dask's own can outlive the client's event loop, and hang."""
 
+from __future__ import annotations
+
 import asyncio
 import concurrent.futures
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +14,15 @@ from typing import Any
 
 import distributed
 
-from statusor import OK, Error, Status, StatusOr, deadline_exceeded_error, unavailable_error
+from statusor import (
+    OK,
+    Error,
+    Status,
+    StatusOr,
+    deadline_exceeded_error,
+    failed_precondition_error,
+    unavailable_error,
+)
 
 from ._worker import TaskFailed, error_in
 
@@ -25,8 +36,11 @@ class Link:
         self._watched: dict[object, Callable[[Status], object]] = {}
         self._ended: SimpleQueue[tuple[object, Status]] = SimpleQueue()
         self._has_thread = False
+        self._pid = os.getpid()
 
     def health(self) -> Status:
+        if os.getpid() != self._pid:
+            return failed_precondition_error("the Dask client's thread stayed behind at a fork")
         stream = self._client.scheduler_comm
         if self._client.status != "running" or stream is None or stream.closed():
             return unavailable_error("the Dask client has no connection to its scheduler")

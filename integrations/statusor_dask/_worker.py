@@ -15,6 +15,7 @@ from distributed.protocol.serialize import (
     pickle_dumps,
     pickle_loads,
 )
+from distributed.spill import PickleError
 
 from statusor import Code, Error, catches, collect, from_exception, invalid_argument_error, is_error
 from statusor.runtime import StatusFuture
@@ -101,9 +102,10 @@ def pack(function: Callable[..., object], args: Sequence[object]) -> tuple[objec
 
 def _futures_in(args: Sequence[object]) -> list[object]:
     """Find Dask's own futures where Dask would: in lists, tuples, sets and dicts."""
-    found, pending = {id(args): args}, [args]
+    found: dict[int, object] = {}  # by id, which also ends a walk through a list that holds itself
+    pending: list[Any] = [args]
     while pending:
-        container: Any = pending.pop()
+        container = pending.pop()
         for item in container.values() if isinstance(container, dict) else container:
             if isinstance(item, _SEARCHED) and id(item) not in found:
                 found[id(item)] = item
@@ -146,6 +148,8 @@ def error_in(exception: BaseException) -> Error:
         return error
     if isinstance(exception, distributed.KilledWorker):
         return from_exception(exception, Code.ABORTED)
+    if isinstance(exception, PickleError):  # a value too large for memory, which could not spill
+        return from_exception(exception, Code.INVALID_ARGUMENT)
     if getattr(exception, "reason", None) == "scheduler-connection-lost":
         return from_exception(exception, Code.UNAVAILABLE)
     return from_exception(exception)

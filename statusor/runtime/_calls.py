@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from ._lock import Lock
+
 Call: TypeAlias = tuple[Callable[[Any], object], Any]
 
 
@@ -30,9 +32,9 @@ class _Process:
         self.identity = object()
         # Calls that the next thread to settle or wait for anything must make.
         self.unfinished: list[Call] = []
-        self.taking_unfinished = threading.Lock()
-        # Each wakes a thread that could make them.
-        self.sleepers: set[Callable[[], object]] = set()
+        self.taking_unfinished = Lock()
+        # Each wakes an event loop that could make them. Threads wake by themselves.
+        self.awaiters: set[Callable[[], object]] = set()
         self.for_helper: deque[Call] = deque()
         self.starting_helper = threading.Lock()
 
@@ -92,7 +94,7 @@ def run_elsewhere(call: Call) -> None:
             _thread.start_new_thread(_start_helper, ())  # Thread.start takes a lock
         except (RuntimeError, MemoryError):  # out of threads, so those that exist must do it
             process.unfinished += _helper_calls()
-            for wake in process.sleepers.copy():
+            for wake in process.awaiters.copy():
                 wake()
 
 

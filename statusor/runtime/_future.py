@@ -10,7 +10,6 @@ import asyncio
 import concurrent.futures
 import threading
 import time
-from _thread import RLock
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -18,6 +17,7 @@ from typing import Any, Generic, NoReturn, TypeAlias, TypeVar, final
 
 from .. import OK, Code, Error, Status, StatusError, from_exception, value_or_throw
 from ._calls import Call, catch_up, process, run, run_elsewhere, this_thread
+from ._lock import Lock
 from ._outcome import PENDING, Deferred, Failure, Outcome, logger
 from ._waiting import Waiter, check_timeout, on_main_thread
 
@@ -38,7 +38,7 @@ class StatusFuture(Generic[T_co]):
     __slots__ = ("__weakref__", "_listeners", "_lock", "_outcome", "_process")
 
     def __init__(self) -> None:
-        self._lock = RLock()
+        self._lock = Lock()
         # Both change only while the future is pending, and then under the lock.
         self._outcome: Any = PENDING
         self._listeners: dict[object, Listener] = {}
@@ -95,13 +95,13 @@ class StatusFuture(Generic[T_co]):
                         raise
 
             try:
-                process.sleepers.add(wake)
+                process.awaiters.add(wake)
                 listen(self, wake, wake)
                 while catch_up() or self._outcome is PENDING:  # type: ignore[func-returns-value]
                     yield from woken.wait().__await__()
                     woken.clear()
             finally:
-                process.sleepers.discard(wake)
+                process.awaiters.discard(wake)
                 unlisten(self, wake)
         if type(self._outcome) is Deferred:
             # In a list, as asyncio cannot carry a StopIteration even as a value.
@@ -137,7 +137,7 @@ class StatusFuture(Generic[T_co]):
         return f"<StatusFuture {'done' if self.done() else 'pending'}>"
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a StatusFuture cannot be pickled or copied; use its result")
+        raise TypeError("a StatusFuture cannot be pickled; submit it as an argument of its own")
 
 
 @final
@@ -175,7 +175,7 @@ class Promise(Generic[T]):
             return
         # A finalizer may wait for no lock and run no callback, so it hands over what needs either.
         failure = Failure(Error(Code.ABORTED, "its promise was dropped"))
-        if not future._lock.acquire(blocking=False):
+        if future._lock._is_owned() or not future._lock.acquire(blocking=False):
             return run_elsewhere((partial(settle, future), failure))
         try:
             claimed = _claim(future, failure)
@@ -221,7 +221,7 @@ def listen(future: StatusFuture[Any], key: object, listener: Listener) -> None:
     if future._outcome is PENDING:
         if future._process is not process.identity:
             # Whatever would settle it stayed in the parent, and the listeners are the parent's too.
-            future._lock, future._listeners = RLock(), {}
+            future._lock, future._listeners = Lock(), {}
             _claim(future, Failure(Error(Code.FAILED_PRECONDITION, "it was pending at a fork")))
         with future._lock:
             if future._outcome is PENDING:

@@ -1,11 +1,11 @@
 """`Launches`: what a scheduler needs to offer `poison`."""
 
-import threading
 from collections.abc import Hashable
 from typing import Any, final
 
 from .. import Error
 from ._future import StatusFuture, fail_all, listen
+from ._lock import Lock
 from ._outcome import Failure
 
 
@@ -14,7 +14,7 @@ class Launches:
     """Pending futures by launch id, for writing a scheduler. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._pending: dict[Hashable, dict[StatusFuture[Any], None]] = {}
 
     def track(self, launch_id: Hashable, future: StatusFuture[Any]) -> None:

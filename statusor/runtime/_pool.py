@@ -1,6 +1,5 @@
 """A scheduler's unfinished jobs, from admission to closing."""
 
-import threading
 from collections.abc import Callable, Hashable
 from contextvars import copy_context
 from functools import partial
@@ -12,6 +11,7 @@ from ._closer import Closer
 from ._future import Listener, StatusFuture, fail_all, listen, peek, settle, unlisten
 from ._job import Job, outcome_of
 from ._launches import Launches
+from ._lock import Lock
 from ._outcome import Failure, Outcome
 from ._queue import Marker, ReadyQueue
 from ._waiting import Waiter
@@ -21,11 +21,11 @@ _ABORTED = "the scheduler was shut down"
 
 class Pool:
     def __init__(self, max_pending: int | None) -> None:
-        self.queue: ReadyQueue[Job | None] = ReadyQueue()
+        self.queue: ReadyQueue[Job] = ReadyQueue()
         self.launches = Launches()
         # A job is admitted wholly before closing begins, or after. The lock is held across no call
         # on that path: a thread can lose the GIL at a call, and the others would queue behind it.
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._closing = self.aborted = False
         self._jobs: dict[StatusFuture[Any], Job] = {}
         # A job may be queued twice. Whoever removes its call from here is the one to run it.
@@ -83,9 +83,14 @@ class Pool:
         for future in futures:
             listen(future, job, listener)
         if job.future is None:  # it ended meanwhile, too early to unhook these
-            self._forget(job)
+            self._unhook(job, futures)
         if self._closing:
             self._stir(job)
+
+    def _unhook(self, job: Job, futures: list[StatusFuture[Any]]) -> None:
+        for future in futures:
+            unlisten(future, job)
+        job.awaited.clear()
 
     def _on_argument(self, job: Job, future: StatusFuture[Any]) -> Call | None:
         if type(peek(future)) is Failure:
@@ -137,8 +142,8 @@ class Pool:
             waiter.sleep_until(lambda: self.aborted or future.done(), timeout)
         finally:
             self._blocked.discard(waiter)
-            unlisten(future, job)
-            self._on_wait_over(job, future)
+            self._unhook(job, [future])
+            self._stir(job)
         return cancelled_error(_ABORTED) if self.aborted else None
 
     def end(self, job: Job, outcome: Outcome) -> None:
@@ -160,9 +165,7 @@ class Pool:
         self._jobs.pop(job.future, None)  # type: ignore[arg-type]
         job.future, job.may_submit = None, False
         if job.awaited:
-            for future in [*job.awaited]:
-                unlisten(future, job)
-            job.awaited.clear()
+            self._unhook(job, [*job.awaited])
         if self._closing:
             self.begin_closing()
             self._stir(job)
@@ -196,7 +199,7 @@ class Pool:
         try:
             self._closers.add(closer)
             closer.stirred += [*self._jobs.values()]
-            closer.sleep_until(drained, None, in_slices=True)
+            closer.sleep_until(drained, None)
         finally:
             self._closers.discard(closer)
         if self.aborted:  # perhaps only in part, by a thread that was interrupted

@@ -33,10 +33,10 @@ class ReadyQueue(Generic[T]):
         self._before: list[tuple[int, int, float, int, T | Marker]] = []
         self._after: list[tuple[int, int, float, int, T | Marker]] = []
         self._numbers = itertools.count()
-        self._tokens: SimpleQueue[None] = SimpleQueue()  # a semaphore that a finalizer may use
+        self._tokens: SimpleQueue[None] = SimpleQueue()  # a semaphore, and quicker than threading's
 
     def put(self, task: T | Marker, depth: int = 0, priority: float = 0) -> None:
-        """Add a task or a marker. This takes no lock."""
+        """Add a task or a marker."""
         rank = task.value if type(task) is Marker else _TASK_RANK
         entry = None
         if depth or priority or rank != _TASK_RANK:
@@ -49,9 +49,9 @@ class ReadyQueue(Generic[T]):
         finally:  # even after Ctrl-C
             self._tokens.put(None)
 
-    def get(self) -> T | Marker:
-        """Wait for the first entry, and remove it."""
-        self._tokens.get()
+    def get(self, timeout: float | None = None) -> T | Marker:
+        """Wait for the first entry, and remove it. After `timeout` seconds, raise `queue.Empty`."""
+        self._tokens.get(True, timeout)
         while True:
             try:
                 if self._before:

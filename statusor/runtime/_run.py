@@ -1,6 +1,5 @@
 """One run of a task graph: submits each op in its turn, and picks the outcome."""
 
-import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import copy_context
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 from .. import OK, Code, Error, OkStatus, cancelled_error, invalid_argument_error
 from ._future import StatusFuture, call_later, listen, peek, settle
+from ._lock import Lock
 from ._outcome import PENDING, Failure, Outcome
 from ._scheduler import Scheduler
 
@@ -38,7 +38,7 @@ class Run:
             for parent in its_parents:
                 self._children[parent].append(child)
 
-        self._lock = threading.RLock()  # for the rest
+        self._lock = Lock()  # for the rest
         # None once it has settled: an op's traceback holds this run, and the future its error.
         self._future: StatusFuture[OkStatus] | None = None
         self._parents_left = [len(its_parents) for its_parents in parents]

@@ -2,15 +2,16 @@
 
 import atexit
 import threading
+from queue import Empty
 from typing import Any
 
 from .. import Error, resource_exhausted_error, unknown_error
-from ._calls import catch_up, process, this_thread
+from ._calls import catch_up, this_thread
 from ._job import Job
 from ._outcome import Failure
 from ._pool import Pool
 from ._queue import Marker
-from ._waiting import SLICE_SECONDS, Waiter
+from ._waiting import MAIN_NAP_SECONDS, NAP_SECONDS, Waiter
 
 
 class Worker(threading.Thread):
@@ -24,25 +25,26 @@ class Worker(threading.Thread):
     def run(self) -> None:
         this_thread.worker, pool = self, self.pool
         try:
-            process.sleepers.add(self._nudge)
             # A task that forks may return in the child too, where this thread is no worker.
-            while this_thread.worker is self and not isinstance(job := pool.queue.get(), Marker):
-                self.job = job
+            while this_thread.worker is self:
                 try:
-                    catch_up() if job is None else pool.run(job)
+                    entry = pool.queue.get(NAP_SECONDS)
+                except Empty:
+                    entry = None
+                if isinstance(entry, Marker):
+                    if entry is Marker.SHUTDOWN:
+                        pool.queue.put(entry)  # for the next thread
+                    return
+                self.job = entry
+                try:
+                    catch_up() if entry is None else pool.run(entry)
                 except BaseException as exception:  # even describing a task's exception can raise
                     name = type(exception.__context__ or exception).__name__
-                    if job is not None:
-                        pool.end(job, Failure(unknown_error(f"{name}: <cannot be described>")))
+                    if entry is not None:
+                        pool.end(entry, Failure(unknown_error(f"{name}: <not printable>")))
                 self.job = None
-            if job is Marker.SHUTDOWN:
-                pool.queue.put(job)  # for the next thread
         finally:
-            process.sleepers.discard(self._nudge)
             self.finished.set()
-
-    def _nudge(self) -> None:
-        self.pool.queue.put(None)
 
     def block(self, future: Any, waiter: Waiter, timeout: float | None) -> Error | None:
         """Wait while a spare thread works. Running other jobs here could bury one they need."""
@@ -65,7 +67,7 @@ def join(pool: Pool) -> None:
     while workers := [worker for worker in _workers() if worker.pool is pool]:
         for worker in filter(Worker.is_alive, workers):
             # Not `join` alone: after Ctrl-C in it, Python 3.11 takes the thread for ended.
-            while not worker.finished.wait(SLICE_SECONDS):
+            while not worker.finished.wait(MAIN_NAP_SECONDS):
                 pass
             worker.join()
 

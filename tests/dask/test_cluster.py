@@ -1,12 +1,14 @@
+import collections
 import gc
 import os
 import threading
 
+import dask
 import distributed
 import numpy as np
 import pytest
 
-from statusor import OK, Code
+from statusor import OK, Code, aborted_error
 from statusor.runtime import Promise
 from statusor.testing import assert_error
 from statusor_dask import DaskScheduler
@@ -64,6 +66,102 @@ def test_an_array_arrives_writable(client):
     array = DaskScheduler(client).submit(np.ones, 1_000_000).result()
     array += 1
     assert array.sum() == 2_000_000
+
+
+def test_dasks_own_futures_are_found_in_containers(client):
+    scheduler, three = DaskScheduler(client), client.submit(int, "3")
+    point = collections.namedtuple("point", "x")
+    nested = [three, {"k": (three, {three})}, point(three)]
+    assert scheduler.submit(lambda *args: args, three, nested).result() == (
+        3,
+        [3, {"k": (3, {3})}, (3,)],
+    )
+    nested.append(nested)
+    assert scheduler.submit(lambda x: x[-1][-1][0], nested).result() == 3
+    in_a_closure = scheduler.submit(lambda value: (value, type(three).__name__), three)
+    assert in_a_closure.result() == (3, "Future")
+    failed = client.submit(open, "/no/such/file")
+    assert_error(scheduler.submit(len, [failed]).result(), Code.NOT_FOUND)
+    ours = scheduler.submit(len, [scheduler.submit(int)])
+    assert_error(ours.result(0), Code.INVALID_ARGUMENT, "StatusFuture.*argument of its own")
+
+
+@pytest.mark.parametrize("awaits", [False, True])
+def test_annotations_are_those_of_the_submitter(client, awaits):
+    def restrictions(key, dask_scheduler):
+        task = dask_scheduler.tasks[key]
+        return task.resource_restrictions, task.retries
+
+    def own_key(_):
+        return distributed.get_worker().get_current_task()
+
+    scheduler, outside = DaskScheduler(client), Promise()
+    argument = outside.future if awaits else None
+    with dask.annotate(resources={"disk": 1}):
+        annotated = scheduler.submit(own_key, argument)
+    plain = scheduler.submit(own_key, argument)
+    with dask.annotate(retries=5):
+        outside.set(None)
+    assert client.run_on_scheduler(restrictions, annotated.result()) == ({"disk": 1}, 0)
+    assert not any(client.run_on_scheduler(restrictions, plain.result()))
+
+
+def test_reschedule(client, tmp_path):
+    def moody():
+        if not (tmp_path / "tried").exists():
+            (tmp_path / "tried").touch()
+            raise distributed.Reschedule
+        return "second time"
+
+    assert DaskScheduler(client).submit(moody).result() == "second time"
+
+
+def test_a_value_that_cannot_spill_stays_in_memory(own_client):
+    def spill(dask_worker):
+        for _ in list(dask_worker.data.fast):
+            dask_worker.data.evict()
+        return len(dask_worker.data.slow)
+
+    class Huge:
+        def __init__(self):
+            self.lock = threading.Lock()
+
+        def __sizeof__(self):
+            return 10**12
+
+    scheduler = DaskScheduler(own_client)
+    number = scheduler.submit(int, "7")
+    assert number.status() is OK
+    lock = scheduler.submit(threading.Lock)
+    assert lock.status() is OK
+    assert list(own_client.run(spill).values()) == [1]
+    assert scheduler.submit(lambda n, lock: (n, lock.locked()), number, lock).result() == (7, False)
+    assert_error(lock.result(), Code.INVALID_ARGUMENT, "pickling a task's value")
+    assert_error(scheduler.submit(Huge).status(), Code.INVALID_ARGUMENT, "pickle")
+
+
+def test_ctrl_c_while_a_task_is_sent(client):
+    class Slow:
+        def __reduce__(self):
+            raise KeyboardInterrupt
+
+    scheduler, outside = DaskScheduler(client), Promise()
+    interrupted = scheduler.submit(max, outside.future, Slow(), launch_id="step")
+    other = scheduler.submit(abs, outside.future)
+    with pytest.raises(KeyboardInterrupt):
+        outside.set(-1)
+    assert_error(interrupted.result(0), Code.CANCELLED, "interrupted")
+    assert (other.result(), scheduler.poison("step", aborted_error())) == (1, False)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused(client):
+    scheduler = DaskScheduler(client)
+    finished = scheduler.submit(int)
+    assert finished.status() is OK
+    if (child := os.fork()) == 0:
+        os._exit(finished.result(20).code + scheduler.submit(int).result(20).code)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2 * Code.FAILED_PRECONDITION
 
 
 def blocked(client):

@@ -103,6 +103,18 @@ def test_a_dropped_promise_aborts_and_runs_no_callback_here():
     assert called.future.result(60).name == "statusor-callbacks"
 
 
+def test_a_promise_that_another_thread_drops(scheduler):
+    def make():
+        holder.append(Promise())
+        return holder[0].future
+
+    holder = []
+    future = scheduler.submit(make)
+    scheduler.submit(int).result()
+    holder.clear()
+    assert_error(future.result(20), Code.ABORTED, "dropped")
+
+
 def test_an_unread_error_is_logged_once(logged, scheduler):
     def failed():
         promise = Promise()

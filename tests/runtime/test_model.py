@@ -1,12 +1,14 @@
 """Random graphs under a jumpy thread switch, against a sequential model."""
 
 import random
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from statusor import Code, aborted_error, internal_error, is_error
-from statusor.runtime import Promise, Scheduler
+from statusor.runtime import Promise, ReadyQueue, Scheduler
 
 KINDS = ["value"] * 12 + ["error", "raise", "nested", "part", "outside"]
 
@@ -71,3 +73,31 @@ def test_random_graph(jumpy, seed):
             assert result == (
                 internal_error(str(index)) if kind == "error" else index + sum(inputs)
             )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_threads_feed_one_task(jumpy, seed):
+    promises = [Promise() for _ in range(4000)]
+    with Scheduler(3) as scheduler:
+        total = scheduler.submit(lambda *values: sum(values), *[each.future for each in promises])
+        random.Random(seed).shuffle(promises)
+        barrier = threading.Barrier(2)
+        for half in promises[::2], promises[1::2]:
+            scheduler.submit(lambda half: (barrier.wait(), [each.set(1) for each in half]), half)
+        assert total.result(60) == 4000
+
+
+def test_a_busy_queue_loses_and_repeats_nothing(jumpy):
+    queue = ReadyQueue()
+
+    def churn(seed):
+        rng, taken = random.Random(seed), []
+        for index in range(10_000):
+            queue.put((seed, index), depth=rng.randrange(2), priority=rng.randint(-1, 1))
+            if index >= 100:
+                taken.append(queue.get())
+        return taken + [queue.get() for _ in range(100)]
+
+    with ThreadPoolExecutor(4) as pool:
+        taken = sorted(entry for entries in pool.map(churn, range(4)) for entry in entries)
+    assert taken == [(seed, index) for seed in range(4) for index in range(10_000)]

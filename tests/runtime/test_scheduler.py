@@ -1,6 +1,10 @@
+import asyncio
+import contextlib
 import contextvars
+import functools
 import gc
-import os
+import itertools
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -9,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statusor import Code, aborted_error, not_found_error
-from statusor.runtime import Marker, Promise, ReadyQueue, Scheduler
+from statusor import Code, StatusError, aborted_error, catches, not_found_error, value_or
+from statusor.runtime import AsyncTask, Marker, Op, Promise, ReadyQueue, Scheduler, TaskGraph
 from statusor.testing import assert_error
 from support import Box, Gate, output_of, run_python
 
@@ -79,9 +83,12 @@ def test_what_a_function_may_do(scheduler):
     assert scheduler.submit(str, MISSING).result() == "NOT_FOUND: missing"
 
 
-def test_no_workers():
-    with pytest.raises(ValueError, match="at least 1"):
-        Scheduler(0)
+@pytest.mark.parametrize("option", ["workers", "max_pending"])
+def test_bad_counts(option):
+    with pytest.raises(ValueError, match=f"{option} must be at least 1"):
+        Scheduler(**{option: 0})
+    with pytest.raises(TypeError, match="integer"):
+        Scheduler(**{option: 1.5})
 
 
 def test_poison_wakes_waiters_and_drops_everything(scheduler, no_collector):
@@ -99,10 +106,40 @@ def test_poison_wakes_waiters_and_drops_everything(scheduler, no_collector):
     assert (running.result(), ran) == (PEER_DIED, [])
 
 
-def test_a_raising_task_leaves_no_cycle(scheduler, no_collector):
+def graph_of(function):
+    graph = TaskGraph()
+    graph.add(AsyncTask([Op(function)]))
+    return graph
+
+
+async def awaited(future):
+    return (await future).code
+
+
+READERS = {
+    "result": lambda on, f: on.submit(f).result(),
+    "dependent": lambda on, f: on.submit(abs, on.submit(f), launch_id=1).result(),
+    "returned": lambda on, f: on.submit(on.submit, f).result(),
+    "nested": lambda on, f: on.submit(lambda: on.submit(f).result().code).result(),
+    "await": lambda on, f: asyncio.run(awaited(on.submit(f))),
+    "to_concurrent": lambda on, f: on.submit(f).to_concurrent().result(),
+    "to_concurrent later": lambda on, f: (f := on.submit(f), f.status())[0].to_concurrent().done(),
+    "graph.run": lambda on, f: graph_of(f).run(on),
+    "graph.start": lambda on, f: graph_of(f).start(on).result(),
+    "task.run": lambda on, f: AsyncTask([Op(f)]).run(on).result(),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("decorate", [lambda f: f, catches(KeyError)], ids=["raises", "returns"])
+def test_a_failed_task_leaves_no_cycle(no_collector, reader, decorate):
+    @decorate
+    def fail(box):
+        raise KeyError
+
     box = Box()
-    assert_error(scheduler.submit(lambda box: 1 / 0, box).result(), Code.UNKNOWN)
-    scheduler.submit(int).result()
+    with Scheduler(1) as scheduler, contextlib.suppress(KeyError):
+        READERS[reader](scheduler, functools.partial(fail, box))
     box = weakref.ref(box)
     assert box() is None
 
@@ -133,17 +170,6 @@ def test_nothing_else_runs_on_a_waiting_thread(scheduler):
             return scheduler.submit(lock.acquire, False).result()
 
     assert scheduler.submit(hold).result() is False
-
-
-def test_no_spare_thread():
-    script = """
-        import threading
-        from statusor.runtime import Scheduler
-        with Scheduler(1) as scheduler:
-            threading.stack_size(1 << 50)  # no thread of this size can start
-            print(scheduler.submit(lambda: scheduler.submit(int).result()).result().code.name)
-    """
-    assert output_of(script) == "RESOURCE_EXHAUSTED"
 
 
 @pytest.mark.parametrize("end", [0, MISSING, None])
@@ -259,8 +285,109 @@ def test_ctrl_c(wait, thread):
     assert output_of(script) == "CANCELLED"
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_is_refused(scheduler):
-    if (child := os.fork()) == 0:
-        os._exit(scheduler.submit(int).result(10).code)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == Code.FAILED_PRECONDITION
+def test_max_pending_sheds_load(logged):
+    with Scheduler(1, max_pending=3) as scheduler:
+        gate, running = occupy(scheduler)
+        outside, box = Promise(), Box()
+        scheduler.submit(int)
+        parked = scheduler.submit(abs, outside.future, launch_id="step")
+        refused = scheduler.submit(id, box)
+        assert_error(refused.result(0), Code.RESOURCE_EXHAUSTED, "3 tasks are pending")
+        box, later = weakref.ref(box), []
+        assert box() is None
+        parked.add_done_callback(lambda _: later.append(scheduler.submit(int)))
+        assert scheduler.poison("step", PEER_DIED) and parked.status() is PEER_DIED
+        scheduler.submit(int)
+        gate.open()
+        assert (running.result(), later[0].result()) == ("late", 0)
+        outside.set(None)
+    assert ["RESOURCE_EXHAUSTED" in message for message in logged()] == [True]
+
+
+def test_a_refused_submit_keeps_no_memory(scheduler):
+    scheduler.close()
+    tracemalloc.start()
+    for _ in range(2000):
+        scheduler.submit(int, launch_id="step").status()
+    in_use, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert in_use < 50_000
+
+
+class Unbuilt(StatusError):
+    def __init__(self):
+        pass
+
+
+class Unspeakable(Exception):
+    def __str__(self):
+        raise SystemExit
+
+    def __getattribute__(self, name):
+        raise GeneratorExit
+
+
+@pytest.mark.parametrize("cls", [Unbuilt, Unspeakable, KeyboardInterrupt, GeneratorExit])
+@pytest.mark.parametrize("core_fails", [False, True])
+def test_a_worker_survives_whatever_is_raised(scheduler, monkeypatch, cls, core_fails):
+    def fail(*_):
+        raise cls
+
+    if core_fails:
+        monkeypatch.setattr("statusor.runtime._outcome.from_exception", lambda _: 1 / 0)
+    assert_error(scheduler.submit(fail).result(60), Code.UNKNOWN, cls.__name__)
+    gate, future = occupy(scheduler)
+    future.add_done_callback(fail)
+    gate.open()
+    assert scheduler.submit(int).result(60) == 0
+
+
+def test_a_callback_may_submit_to_a_closing_scheduler(scheduler):
+    stranded, later = Promise(), []
+    gate, future = occupy(scheduler, launch_id="step")
+    future.add_done_callback(lambda _: later.append(scheduler.submit(int)))
+    closer = threading.Thread(target=scheduler.close)
+    closer.start()
+    while not scheduler.submit(abs, stranded.future).done():
+        closer.join(0.001)
+    gate.open()
+    closer.join()
+    assert later[0].result(0) == 0
+
+
+def lines_run_while_closing(length, make_step):
+    """Count the runtime's work on every thread. Time would do, on a machine with nothing else."""
+    lines, never = itertools.count(), Promise()
+
+    def trace(frame, event, _):
+        next(lines)
+        return trace
+
+    previous = sys.gettrace(), threading.gettrace()
+    threading.settrace(trace)
+    try:
+        with Scheduler(1) as other, Scheduler(2) as scheduler:
+            future = scheduler.submit(gate := Gate(0))
+            for _ in range(length):
+                future = scheduler.submit(make_step(scheduler, other, never.future), future)
+            sys.settrace(trace)
+            gate.open()
+    finally:
+        sys.settrace(previous[0])
+        threading.settrace(previous[1])
+    assert (future.result(0), never.set(None)) == (0, True)
+    return next(lines)
+
+
+@pytest.mark.parametrize(
+    "make_step",
+    [
+        lambda own, *_: lambda x: own.submit(abs, x),
+        lambda own, *_: lambda x: own.submit(abs, x).result(),
+        lambda _, other, never: lambda x: other.submit(abs, x).result(),
+        lambda own, _, never: lambda x: value_or(own.submit(abs, never).result(), x),
+    ],
+    ids=["returns a future", "waits", "waits outside", "outlives a cancelled task"],
+)
+def test_closing_is_linear(make_step):
+    assert lines_run_while_closing(800, make_step) < 20 * lines_run_while_closing(100, make_step)
