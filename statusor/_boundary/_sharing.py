@@ -22,7 +22,7 @@ def came_from_a_future(traceback: TracebackType | None) -> bool:
 
 
 def was_raised_anew(now: TracebackType | None, captured: TracebackType | None, ours: str) -> bool:
-    """Tell whether an exception that code in the file `ours` raised has since been raised afresh."""
+    """Tell whether an exception that was raised in the file `ours` has been raised afresh since."""
     first_raise = [(_filename(entry), entry.tb_lineno) for entry in _entries(captured)][-1:]
     for entry in _entries(now):
         if _filename(entry) == ours:
