@@ -65,7 +65,7 @@ class Cause:
         released = replace(
             self,
             exception=take(self.exception),
-            traceback=without_variables(self.traceback),
+            traceback=without_variables(self.traceback, clear=not copying),
             context=take(self.context),
             is_released=True,
         )
@@ -74,7 +74,7 @@ class Cause:
         while pending:
             each = pending.pop()
             state = {
-                "__traceback__": without_variables(each.__traceback__),
+                "__traceback__": without_variables(each.__traceback__, clear=not copying),
                 "__context__": take(each.__context__),
                 "__cause__": take(each.__cause__),
                 "__suppress_context__": each.__suppress_context__,  # setting the cause sets this

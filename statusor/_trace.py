@@ -1,7 +1,9 @@
 """The places that an error has been, without the frames that ran there."""
 
+import inspect
 import re
 import sys
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -36,6 +38,7 @@ Site: TypeAlias = tuple[CodeType, int] | tuple[str, int, str]
 # A frame and a line for each place. The site is kept too, so that no other code gets its id.
 _stand_ins: dict[object, tuple[FrameType, int, Site]] = {}
 _MOST_STAND_INS = 4096
+_CAN_PAUSE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _NOTHING = (lambda: (yield)).__code__
 
 
@@ -77,12 +80,18 @@ def traceback_entry(site: Site, inner: TracebackType | None) -> TracebackType | 
     return TracebackType(inner, stand_in[0], 0, stand_in[1])
 
 
-def without_variables(traceback: TracebackType | None) -> TracebackType | None:
-    """Return a traceback that names the same places, and keeps nothing alive."""
+def without_variables(traceback: TracebackType | None, *, clear: bool) -> TracebackType | None:
+    """Return a traceback that names the same places, and keeps nothing alive.
+
+    `clear` also empties the old frames, which a cycle in some library may be holding.
+    """
     sites = []
     while traceback is not None:
         code = traceback.tb_frame.f_code
         sites.append((code.co_filename, traceback.tb_lineno or 0, code.co_name))
+        if clear and not code.co_flags & _CAN_PAUSE:  # clearing a paused frame would close it
+            with suppress(RuntimeError):  # it is still running
+                traceback.tb_frame.clear()
         traceback = traceback.tb_next
     for site in reversed(sites):
         traceback = traceback_entry(site, traceback)

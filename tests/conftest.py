@@ -1,7 +1,11 @@
 import gc
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Every client of torch's TCP store asks DNS for the name of 127.0.0.1. Tests stay on loopback.
+os.environ.setdefault("RES_OPTIONS", "attempts:0")
 
 settings.register_profile(
     "seeded",

@@ -100,7 +100,8 @@ def test_only_public_names_cross_a_package(package):
 
 
 @pytest.mark.parametrize(
-    ("extra", "missing"), [("device", "numpy"), ("grpc", "grpc_status"), ("dask", "distributed")]
+    ("extra", "missing"),
+    [("device", "numpy"), ("grpc", "grpc_status"), ("dask", "distributed"), ("ranks", "torch")],
 )
 def test_a_missing_extra_is_named(extra, missing):
     done = run_python(f"import sys; sys.modules[{missing!r}] = None; import statusor_{extra}")

@@ -6,6 +6,7 @@ import logging
 import pickle
 import socket
 import ssl
+import sys
 import traceback
 import urllib.error
 import weakref
@@ -178,6 +179,30 @@ def test_running_out_of_memory_frees_the_frames(no_collector, late):
     error = train().with_code(Code.RESOURCE_EXHAUSTED) if late else train()
     assert [box() for box in watched] == [None, None]
     assert error.format().count("in allocate") == 2
+
+
+def test_memory_is_freed_even_where_the_failing_code_made_a_cycle(no_collector):
+    watched = []
+
+    @catches(MemoryError)
+    def allocate():
+        watched.append(weakref.ref(local := Box()))
+        frame = sys._getframe()
+        raise MemoryError(id(local), id(frame))
+
+    assert (allocate().code, watched[0]()) == (Code.RESOURCE_EXHAUSTED, None)
+
+
+def test_releasing_leaves_a_paused_generator_running():
+    def worker():
+        try:
+            raise MemoryError
+        except MemoryError as exception:
+            yield exception
+        yield "alive"
+
+    items = worker()
+    assert (from_exception(next(items)).code, next(items)) == (Code.RESOURCE_EXHAUSTED, "alive")
 
 
 @pytest.mark.parametrize(
