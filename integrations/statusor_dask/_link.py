@@ -21,6 +21,7 @@ from statusor import (
     StatusOr,
     deadline_exceeded_error,
     failed_precondition_error,
+    ignore_error,
     unavailable_error,
 )
 
@@ -109,7 +110,7 @@ class Link:
                     ended = [] if health is OK else [(key, health) for key in self._watched]
             for key, status in ended:
                 with self._lock:
-                    then = self._watched.pop(key, None)
-                if then is not None:
-                    then(status)
+                    # It is gone if a lost connection has already failed it.
+                    then = self._watched.pop(key, ignore_error)
+                then(status)
                 del then  # it holds a value on a worker

@@ -46,7 +46,7 @@ class DaskScheduler:
             raise TypeError(f"submit takes a function, not {type(function).__name__}")
         if math.isnan(priority):
             raise ValueError("priority must be a number, not NaN")
-        hash(launch_id)
+        hash(launch_id)  # before there is a promise to drop
         promise: Promise[T] = Promise()
         self._launches.track(launch_id, promise.future)
         Task(self._client, self._link, promise, function, args, priority).start()

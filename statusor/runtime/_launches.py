@@ -22,6 +22,8 @@ class Launches:
 
         None is no id, and tracks nothing. An id that cannot be hashed is a TypeError.
         """
+        if type(future) is not StatusFuture:
+            raise TypeError(f"track takes a StatusFuture, not {type(future).__name__}")
         if launch_id is None:
             return
         listen(future, (self, launch_id), Launches._forget)

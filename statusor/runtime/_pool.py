@@ -126,9 +126,8 @@ class Pool:
             elif outcome.done():
                 self.end(job, peek(outcome))
             else:
-                self._await(job, [outcome], self._on_result)
                 job.running = False
-                self._stir(job)
+                self._await(job, [outcome], self._on_result)
                 if self.aborted:  # which spared this job, as it was running
                     self._cancel([job])
         finally:

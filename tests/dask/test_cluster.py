@@ -12,6 +12,7 @@ from statusor import OK, Code, aborted_error
 from statusor.runtime import Promise
 from statusor.testing import assert_error
 from statusor_dask import DaskScheduler
+from support import output_of
 
 
 def test_what_cannot_be_sent(client):
@@ -104,6 +105,41 @@ def test_annotations_are_those_of_the_submitter(client, awaits):
         outside.set(None)
     assert client.run_on_scheduler(restrictions, annotated.result()) == ({"disk": 1}, 0)
     assert not any(client.run_on_scheduler(restrictions, plain.result()))
+
+
+def test_an_exception_class_from_the_script_arrives(client):
+    script = f"""
+        import distributed, statusor, statusor_dask
+
+        class Mine(Exception):
+            pass
+
+        def fail():
+            raise Mine("in the script")
+
+        with distributed.Client({client.scheduler.address!r}) as client:
+            scheduler = statusor_dask.DaskScheduler(client)
+            for task in fail, statusor.catches(Mine)(fail):
+                try:
+                    statusor.value_or_throw(scheduler.submit(str, scheduler.submit(task)).result())
+                except Mine as exception:
+                    print(exception)
+    """
+    assert output_of(script).splitlines() == ["in the script"] * 2
+
+
+def test_a_task_is_sent_once(client):
+    class Counted:
+        def __reduce__(self):
+            sent.append(self)
+            return int, ()
+
+    sent, scheduler, first, second = [], DaskScheduler(client), Promise(), Promise()
+    both = scheduler.submit(max, first.future, second.future, Counted())
+    first.set(1)
+    second.set(2)
+    once = scheduler.submit(max, scheduler.submit(int), first.future, Counted())
+    assert (both.result(), once.result(), len(sent)) == (2, 1, 2)
 
 
 def test_reschedule(client, tmp_path):

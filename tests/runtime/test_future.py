@@ -1,12 +1,15 @@
+import ast
 import asyncio
 import concurrent.futures
 import pickle
 import threading
+from pathlib import Path
 
 import pytest
 
+import statusor.runtime
 from statusor import Code, StatusError, not_found_error, unavailable_error
-from statusor.runtime import Promise, StatusFuture
+from statusor.runtime import Launches, Promise, StatusFuture
 from statusor.testing import assert_error
 
 MISSING = not_found_error("missing")
@@ -180,3 +183,32 @@ def test_standard_futures():
     back = StatusFuture.from_concurrent(promise.future.to_concurrent())
     promise.set(MISSING)
     assert back.result() is MISSING
+
+
+def test_no_other_module_reaches_into_a_future():
+    state = {"_listeners", "_outcome", "_process", "_lock"}
+    assert state <= set(StatusFuture.__slots__)
+    assert {
+        path.name
+        for path in Path(statusor.runtime.__file__).parent.glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and node.attr in state
+        if ast.unparse(node.value) != "self"
+    } == {"_future.py"}
+
+
+def test_launches():
+    launches, promises = Launches(), [Promise() for _ in range(4)]
+    for launch_id, promise in zip([1, 1, 2, None], promises, strict=True):
+        launches.track(launch_id, promise.future)
+    seen = []
+    promises[0].future.add_done_callback(lambda _: seen.append(promises[1].future.done()))
+    assert [launches.poison(each, MISSING) for each in (1, 1, None)] == [True, False, False]
+    assert ([promise.set(0) for promise in promises], seen) == ([False, False, True, True], [True])
+    assert promises[1].future.result() is MISSING
+    launches.track(3, dropped := Promise().future)
+    assert_error(dropped.result(60), Code.ABORTED)
+    with pytest.raises(TypeError, match="hash"):
+        launches.track([], dropped)
+    with pytest.raises(TypeError, match="StatusFuture"):
+        launches.track(1, promises[0])

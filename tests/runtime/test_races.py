@@ -16,7 +16,16 @@ import pytest
 
 import statusor.runtime
 from statusor import OK, Code, aborted_error, is_error, not_found_error
-from statusor.runtime import AsyncTask, Launches, Op, Promise, ReadyQueue, Scheduler, TaskGraph
+from statusor.runtime import (
+    AsyncTask,
+    Launches,
+    Op,
+    Promise,
+    ReadyQueue,
+    Scheduler,
+    TaskGraph,
+    _calls,
+)
 from statusor.testing import assert_error
 from support import Box, Gate
 
@@ -166,13 +175,15 @@ def test_a_dropped_promise_waits_for_no_lock():
     assert_error(future.result(LONG), Code.ABORTED)
 
 
-def test_two_dropped_promises(races):
+def test_two_dropped_promises(races, no_collector):
     for race in races:
+        with _calls.process.starting_helper:  # an earlier helper may still be on its way
+            pass
         first, second, called = [Promise()], [Promise()], threading.Semaphore(0)
         for holder in first, second:
             holder[0].future.add_done_callback(lambda done: (done.status(), called.release()))
         # Pauses the helper thread, which `threading.settrace` cannot reach.
-        start = statusor.runtime._calls._start_helper
+        start = _calls._start_helper
         with pytest.MonkeyPatch.context() as patch:
 
             def traced():
@@ -180,7 +191,7 @@ def test_two_dropped_promises(races):
                 race.against(second.clear)
                 start()
 
-            patch.setattr(statusor.runtime._calls, "_start_helper", traced)
+            patch.setattr(_calls, "_start_helper", traced)
             first.clear()
             assert called.acquire(timeout=LONG)
         race.finish()
