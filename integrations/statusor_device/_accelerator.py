@@ -11,7 +11,7 @@ import torch
 from statusor import StatusOr, is_error
 
 from ._deadline import poll
-from ._sources import Loan, grouped, merged
+from ._sources import Loan, in_groups
 from ._tensors import TensorSource, untransformed
 
 # Each copy from a device has a fixed cost, so tensors up to this size share one.
@@ -30,11 +30,9 @@ def lend_from_stream(
             yield late
             return
     dtypes = [tensor.dtype if tensor.nbytes <= _SMALL_BYTES else None for tensor in tensors]
-    streams = {
-        dtype: map(_OnDevice, group) if dtype is None else _in_packs(group)
-        for dtype, group in grouped(tensors, dtypes).items()
-    }
-    yield from merged(streams, dtypes)
+    yield from in_groups(
+        tensors, dtypes, lambda dtype, group: _in_packs(group) if dtype else map(_OnDevice, group)
+    )
 
 
 def _in_packs(tensors: Sequence[torch.Tensor]) -> Iterator[Loan]:

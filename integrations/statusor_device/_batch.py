@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import ne
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from statusor import (
     OK,
@@ -19,7 +19,9 @@ from statusor import (
 )
 
 from ._clients import lender_of
-from ._sources import Array, Lender, Loan, grouped, merged
+from ._sources import Array, Lender, Loan, Span, in_groups
+
+T = TypeVar("T")
 
 # Makes the results from the arrays, and from their handles. Each result may be an error.
 Converter: TypeAlias = Callable[[list[Array], list[Any]], list[Any]]
@@ -28,21 +30,13 @@ Converter: TypeAlias = Callable[[list[Array], list[Any]], list[Any]]
 class Batch:
     """Handles that all have a back end. `name` says what an error calls the one at an index."""
 
-    __slots__ = ("_groups", "_owners", "_versions", "handles", "lenders", "name")
+    __slots__ = ("_versions", "handles", "lender", "name")
 
-    def __init__(
-        self, handles: list[Any], name: Callable[[int], str], lenders: dict[type, Lender]
-    ) -> None:
+    def __init__(self, handles: list[Any], name: Callable[[int], str], lender: Lender) -> None:
         self.handles = handles
         self.name = name
-        self.lenders = lenders
-        self._versions: list[tuple[Lender, list[Any], list[int]]] = []
-        if len(lenders) == 1:  # the usual case, which needs no sorting out
-            [lender] = lenders.values()
-            self._owners, self._groups = None, {lender: handles}
-        else:
-            self._owners = [lenders[type(handle)] for handle in handles]
-            self._groups = grouped(handles, self._owners)
+        self.lender = lender
+        self._versions = lender.versions(handles)
 
     def gather(
         self, deadline: float | None, finish: Callable[[Loan], StatusOr[Any]] | None = None
@@ -50,17 +44,15 @@ class Batch:
         """Return a copy of each handle's data, or else `finish` of it, or the first failure."""
         results: list[Any] = []
         try:
-            for lender, handles in self._groups.items():
-                self._versions.append((lender, handles, lender.versions(handles)))
-            streams = {}
-            for lender, handles in self._groups.items():  # all start before any is waited for
-                streams[lender] = loans = lender.lend(handles, deadline)
-            for loan in loans if self._owners is None else merged(streams, self._owners):
-                if finish is not None and type(loan) is not Error:
-                    loan = finish(loan)
+            for loan in self.lender.lend(self.handles, deadline):
                 if type(loan) is Error:
                     return loan.with_context(self.name(len(results)))
-                results.append(loan if finish else loan.copy())
+                if finish is None:
+                    results.append(loan.copy())
+                elif type(result := finish(loan)) is Error:
+                    return result.with_context(self.name(len(results)))
+                else:
+                    results.append(result)
         except Exception as exception:
             name = self.name(len(results))
             results.clear()  # the error keeps this frame
@@ -81,28 +73,52 @@ class Batch:
         return results
 
     def check_unchanged(self) -> Status:
-        """Return ABORTED if a handle has been written since `gather` began."""
-        for lender, handles, before in self._versions:
-            if before and (now := lender.versions(handles)) != before:
-                changed = handles[list(map(ne, before, now)).index(True)]
-                name = self.name(_index_of(changed, self.handles))
-                return aborted_error(
-                    f"{name}: it was modified during the transfer; "
-                    "let the transfer end before the next update"
-                )
-        return OK
+        """Return ABORTED if a handle has been written since the batch was made."""
+        if (now := self.lender.versions(self.handles)) == self._versions:
+            return OK
+        name = self.name(list(map(ne, self._versions, now)).index(True))
+        return aborted_error(
+            f"{name}: it was modified during the transfer; let that end before the next update"
+        )
+
+
+class _Mixed(Lender):
+    """The back ends of several classes of handles, as one."""
+
+    def __init__(self, lenders: dict[type, Lender]) -> None:
+        self._lenders = lenders
+
+    def lend(self, handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
+        return self._from_each(handles, lambda lender, its: lender.lend(its, deadline))
+
+    def versions(self, handles: Sequence[Any]) -> list[int]:
+        return list(self._from_each(handles, lambda lender, its: iter(lender.versions(its))))
+
+    def spans(self, handle: Any, loan: Loan) -> Iterable[Span]:
+        return self._lenders[type(handle)].spans(handle, loan)
+
+    def _from_each(
+        self, handles: Sequence[Any], start: Callable[[Lender, list[Any]], Iterator[T]]
+    ) -> Iterator[T]:
+        """Start every back end before any is waited for, and give the results in order."""
+        owners = [self._lenders[type(handle)] for handle in handles]
+        return in_groups(handles, owners, start)
 
 
 def batch_of(handles: list[Any], name: Callable[[int], str], to: str) -> StatusOr[Batch]:
     """Return a batch, or an error for the first value that is no handle."""
     lenders: dict[type, Lender] = {}
+    lender = None
     for handle in handles:
         if type(handle) not in lenders:
             lender = lender_of(handle)
             if lender is None or (to != "torch" and lender.is_shard(handle)):
-                return _refusal(handle).with_context(name(_index_of(handle, handles)))
+                index = next(index for index, other in enumerate(handles) if other is handle)
+                return _refusal(handle).with_context(name(index))
             lenders[type(handle)] = lender
-    return Batch(handles, name, lenders)
+    if lender is None or (len(lenders) > 1 and len(set(lenders.values())) > 1):
+        lender = _Mixed(lenders)
+    return Batch(handles, name, lender)
 
 
 def _refusal(value: object) -> Error:
@@ -116,7 +132,3 @@ def _refusal(value: object) -> Error:
         f"{type(value).__name__} is not a handle "
         "(a torch.Tensor, a jax.Array, a plain NumPy or DLPack array, or a Buffer)"
     )
-
-
-def _index_of(handle: object, handles: Sequence[object]) -> int:
-    return next(index for index, other in enumerate(handles) if other is handle)

@@ -15,6 +15,11 @@ from ._sources import Array, Loan
 _CHUNK = 1 << 16
 _QUICK_CHUNK = 1 << 18  # where the only temporary is a mask
 
+# NumPy keeps its error state in a context variable. Setting it costs more than a small cast, so it
+# is set once, in a context where only casts run.
+_REPORTING_OVERFLOW = contextvars.Context()
+_REPORTING_OVERFLOW.run(np.seterr, all="ignore", over="raise")
+
 
 def target_dtype(entry: Any) -> StatusOr[np.dtype]:
     """Read a NumPy, JAX or torch dtype, or the name of one."""
@@ -33,11 +38,7 @@ def target_dtype(entry: Any) -> StatusOr[np.dtype]:
 
 def caster(targets: Iterable[np.dtype | None]) -> Callable[[Loan], StatusOr[Array]]:
     """Return a function that casts each loan that it is given to the next of `targets`."""
-    # NumPy keeps its error state in a context variable. Setting it costs more than a small cast,
-    # so it is set once, in a context where only casts run.
-    context = contextvars.copy_context()
-    context.run(np.seterr, all="ignore", over="raise")
-    remaining = iter(targets)
+    context, remaining = _REPORTING_OVERFLOW.copy(), iter(targets)
     return lambda loan: context.run(_cast, loan, next(remaining))
 
 

@@ -42,6 +42,13 @@ def spell(root: str, path: Path) -> str:
         elif isinstance(step, Label):
             text += step
         else:
-            text += f".{step}" if in_state else f"[{step!r}]"
+            text += f".{step}" if in_state else f"[{_key_text(step)}]"
             in_state = False
     return text
+
+
+def _key_text(key: object) -> str:
+    try:
+        return repr(key)
+    except Exception:  # which must not hide the error that is being named
+        return f"<{type(key).__name__}>"

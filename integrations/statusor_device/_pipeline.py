@@ -21,6 +21,7 @@ from ._batch import Converter, batch_of
 from ._cast import caster, target_dtype
 from ._clients import get_client, lender_of
 from ._deadline import deadline_after
+from ._dynamo import is_being_compiled, uncompiled
 from ._sources import Array
 
 if TYPE_CHECKING:
@@ -70,6 +71,8 @@ def data_to_tensors(
     A cast may round a float. One that changes a value in any other way is OUT_OF_RANGE.
     `to="torch"` gives CPU tensors in place of NumPy arrays.
     """
+    if is_being_compiled():
+        return uncompiled(data_to_tensors)(handles, dtypes, to=to, timeout=timeout)
     values = assign_or_return(_as_list(handles, "handles"))
     convert = assign_or_return(converter(to))
     deadline = assign_or_return(deadline_after(timeout))

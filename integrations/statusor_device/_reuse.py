@@ -59,7 +59,7 @@ def _reusable(olds: Sequence[Any], batch: Batch, loans: Sequence[Loan]) -> list[
     spans: list[tuple[Span, int]] = []
     taken: set[int] = set()  # what was tied may be tied no more
     for index, (old, handle, loan) in enumerate(zip(olds, batch.handles, loans, strict=True)):
-        for span in batch.lenders[type(handle)].spans(handle, loan):
+        for span in batch.lender.spans(handle, loan):
             spans.append((span, _LIVE))
         if old is None or id(old) in taken or (lender := lender_of(old)) is None:
             continue

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from statusor import StatusOr, is_error
 
 K = TypeVar("K", bound=Hashable)
+R = TypeVar("R")
 T = TypeVar("T")
 
 Array: TypeAlias = NDArray[Any]
@@ -77,8 +78,8 @@ class Lender(ABC):
         """Start what can be started. Iterating waits, and gives one result for each handle."""
 
     def versions(self, handles: Sequence[Any]) -> list[int]:
-        """Return a number for each handle that moves when it is written, if there is one."""
-        return []
+        """Return a number for each handle that moves when it is written, where that is known."""
+        return [0] * len(handles)
 
     def is_shard(self, handle: Any) -> bool:
         """Return whether the handle is one rank's part of an array, which NumPy cannot express."""
@@ -103,13 +104,12 @@ class Lender(ABC):
         return (loan if is_error(loan) else loan.copy() for loan in self.lend(handles, deadline))
 
 
-def grouped(items: Iterable[T], keys: Iterable[K]) -> dict[K, list[T]]:
+def in_groups(
+    items: Sequence[T], keys: Sequence[K], start: Callable[[K, list[T]], Iterator[R]]
+) -> Iterator[R]:
+    """Call `start` now for each key, with the items that have it. Give the results in order."""
     groups = defaultdict(list)
     for item, key in zip(items, keys, strict=True):
         groups[key].append(item)
-    return groups
-
-
-def merged(streams: dict[K, Iterator[T]], keys: Iterable[K]) -> Iterator[T]:
-    """Undo `grouped`: take each result from the stream of its key."""
+    streams = {key: start(key, group) for key, group in groups.items()}
     return (next(streams[key]) for key in keys)

@@ -1,11 +1,12 @@
 """Reading one torch tensor: what must be refused, and the two ways to copy the rest."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from numpy import from_dlpack
+from torch._C._functorch import is_functorch_wrapped_tensor, peek_interpreter_stack
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from statusor import (
@@ -45,11 +46,13 @@ def check(tensor: torch.Tensor) -> Status:
         return unimplemented_error(f"a {type(tensor).__name__} must be made a plain tensor first")
     if tensor.dtype not in TO_NUMPY:
         return unimplemented_error(f"NumPy has no {tensor.dtype}; dequantize or view it first")
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    if tensor.device.type in LAZY_DEVICES and not is_functorch_wrapped_tensor(tensor):
+        return OK
+    if is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor):
         return invalid_argument_error(
             "it belongs to a torch.func transform; transfer it outside functionalize, grad or vmap"
         )
-    if tensor.device.type not in LAZY_DEVICES and not is_backed(tensor):
+    if not is_backed(tensor):
         return failed_precondition_error("its storage has been freed or shrunk")
     return OK
 
@@ -74,9 +77,13 @@ def is_intercepted() -> bool:
     return torch._C._len_torch_dispatch_stack() > 0
 
 
-@contextmanager
-def untransformed() -> Iterator[None]:
+def untransformed() -> AbstractContextManager[None]:
     """Run operations for real. `functionalize` and a fake mode would only pretend to copy."""
+    return _paused() if is_intercepted() or peek_interpreter_stack() else nullcontext()
+
+
+@contextmanager
+def _paused() -> Iterator[None]:
     with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
         yield
 

@@ -11,7 +11,7 @@ from statusor import OK, StatusOr, unimplemented_error
 
 from ._accelerator import lend_from_stream
 from ._clients import is_a
-from ._sources import Array, Lender, Loan, Span, grouped, merged
+from ._sources import Array, Lender, Loan, Span, in_groups
 from ._tensors import (
     LAZY_DEVICES,
     PLAIN,
@@ -37,8 +37,8 @@ class TorchClient(Lender):
     def versions(self, handles: Sequence[Any]) -> list[int]:
         try:
             return list(map(_VERSION, handles))
-        except RuntimeError:  # a tensor from `inference_mode` has no counter
-            return [0 if tensor.is_inference() else tensor._version for tensor in handles]
+        except Exception:
+            return list(map(_version_or_zero, handles))
 
     def is_shard(self, handle: Any) -> bool:
         return _is_dtensor(handle)
@@ -81,6 +81,13 @@ class TorchClient(Lender):
             return list(map(_as_result, arrays, handles))
 
 
+def _version_or_zero(tensor: torch.Tensor) -> int:
+    try:
+        return tensor._version
+    except Exception:  # a tensor from `inference_mode` has no counter, and a subclass may refuse
+        return 0
+
+
 def _as_result(array: Array, handle: Any) -> StatusOr[torch.Tensor]:
     if (dtype := FROM_NUMPY.get(array.dtype)) is None:
         if not array.dtype.isnative:
@@ -94,15 +101,15 @@ def _lend_by_device(handles: Sequence[Any], deadline: float | None) -> Iterator[
     tensors = list(map(_local_shard, handles))
     # A bad tensor joins those on the host, where it is refused in its turn.
     devices = [None if t.is_cpu or check(t) is not OK else t.device for t in tensors]
-    streams: dict[torch.device | None, Iterator[StatusOr[Loan]]] = {}
-    for device, group in grouped(tensors, devices).items():
+
+    def lend(device: torch.device | None, group: list[torch.Tensor]) -> Iterator[StatusOr[Loan]]:
         if device is None:
-            streams[device] = lend_from_host(group)
-        elif device.type in LAZY_DEVICES:
-            streams[device] = lend_lazy(group, deadline)
-        else:
-            streams[device] = lend_from_stream(group, deadline)
-    return merged(streams, devices)
+            return lend_from_host(group)
+        if device.type in LAZY_DEVICES:
+            return lend_lazy(group, deadline)
+        return lend_from_stream(group, deadline)
+
+    return in_groups(tensors, devices, lend)
 
 
 def _is_dtensor(handle: object) -> bool:

@@ -10,6 +10,7 @@ from statusor import StatusOr, assign_or_return, is_error, propagates
 from ._batch import Converter, batch_of
 from ._blueprint import Blueprint
 from ._deadline import deadline_after
+from ._dynamo import is_being_compiled, uncompiled
 from ._paths import Path, is_private
 from ._pipeline import converter
 from ._reuse import overwrite
@@ -36,6 +37,8 @@ def transfer_tree(
     An error names the path. What cannot be copied, an unchecked error, and a module in place of
     its state dict are INVALID_ARGUMENT. A tensor that is modified meanwhile is ABORTED.
     """
+    if is_being_compiled():
+        return uncompiled(transfer_tree)(tree, to=to, into=into, timeout=timeout)
     convert = assign_or_return(converter(to))
     deadline = assign_or_return(deadline_after(timeout))
     blueprint = assign_or_return(Blueprint.of(tree, "tree"))

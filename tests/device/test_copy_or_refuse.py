@@ -128,6 +128,7 @@ HOLDERS = {
     "named tuple": (lambda v: Pair(1, v), lambda h: h.right, ".right"),
     "dict": (lambda v: {"k": v}, lambda h: h["k"], "['k']"),
     "tuple key": (lambda v: {(1, 2): v}, lambda h: h[1, 2], "[(1, 2)]"),
+    "no repr": (lambda v: {10**5000: v}, lambda h: h[10**5000], "[<int>]"),
     "ordered": (lambda v: collections.OrderedDict(k=v), lambda h: h["k"], "['k']"),
     "default": (lambda v: collections.defaultdict(list, k=v), lambda h: h["k"], "['k']"),
     "deque": (lambda v: collections.deque([v], 3), lambda h: h[0], "[0]"),

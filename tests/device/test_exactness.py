@@ -216,6 +216,19 @@ def test_a_tensor_of_a_transform_is_refused(transform, size):
         assert_error(error, Code.INVALID_ARGUMENT, "torch.func")
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_inside_a_compiled_function():
+    @torch.compile(backend="eager")
+    def step(tensor):
+        doubled = tensor * 2
+        views = [doubled, doubled.bfloat16(), doubled.expand(1 << 19, 2)]
+        return to_tensors(views), transfer_tree(views, to="torch")
+
+    for value in 1.0, 2.0:
+        arrays, tensors = step(torch.full([2], value))
+        assert [float(each.max()) for each in arrays + tensors] == [2 * value] * 6
+
+
 def test_the_lazy_device():
     script = """
         import torch, torch._lazy.ts_backend

@@ -65,6 +65,7 @@ def tracer():
         (torch.nn.UninitializedParameter, Code.FAILED_PRECONDITION, "lazy"),
         (lambda: shrunk(0), Code.FAILED_PRECONDITION, "storage"),
         (lambda: shrunk(399), Code.FAILED_PRECONDITION, "storage"),
+        (lambda: torch._to_functional_tensor(GOOD), Code.INVALID_ARGUMENT, "transform"),
         (GOOD.to_sparse, Code.UNIMPLEMENTED, "to_dense"),
         (torch.eye(2).to_sparse_csr, Code.UNIMPLEMENTED, "to_dense"),
         (GOOD.to_mkldnn, Code.UNIMPLEMENTED, "to_dense"),
