@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -23,8 +24,6 @@ from ._sources import Array, Loan, Source
 from ._torch_dtypes import CARRIERS, TO_NUMPY, tensor_over
 
 PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
-# These record operations, and a tensor has no memory of its own there.
-LAZY_DEVICES = ("xla", "lazy")
 
 # Below this, torch's dispatch costs more than the copy. Above it, its threads copy faster.
 _SMALL_BYTES = 1 << 20
@@ -46,15 +45,22 @@ def check(tensor: torch.Tensor) -> Status:
         return unimplemented_error(f"a {type(tensor).__name__} must be made a plain tensor first")
     if tensor.dtype not in TO_NUMPY:
         return unimplemented_error(f"NumPy has no {tensor.dtype}; dequantize or view it first")
-    if tensor.device.type in LAZY_DEVICES and not is_functorch_wrapped_tensor(tensor):
+    is_transformed = is_functorch_wrapped_tensor(tensor)
+    if not is_transformed and is_lazy(tensor.device):
         return OK
-    if is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor):
+    if is_transformed or torch._is_functional_tensor(tensor):
         return invalid_argument_error(
             "it belongs to a torch.func transform; transfer it outside functionalize, grad or vmap"
         )
     if not is_backed(tensor):
         return failed_precondition_error("its storage has been freed or shrunk")
     return OK
+
+
+@cache
+def is_lazy(device: torch.device) -> bool:
+    """Return whether `device` only records operations, so that a tensor has no memory there."""
+    return device.type in ("xla", "lazy")
 
 
 def is_backed(tensor: torch.Tensor) -> bool:

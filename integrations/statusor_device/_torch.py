@@ -13,12 +13,12 @@ from ._accelerator import lend_from_stream
 from ._clients import is_a
 from ._sources import Array, Lender, Loan, Span, in_groups
 from ._tensors import (
-    LAZY_DEVICES,
     PLAIN,
     check,
     extent,
     is_backed,
     is_intercepted,
+    is_lazy,
     lend_from_host,
     untransformed,
 )
@@ -105,7 +105,7 @@ def _lend_by_device(handles: Sequence[Any], deadline: float | None) -> Iterator[
     def lend(device: torch.device | None, group: list[torch.Tensor]) -> Iterator[StatusOr[Loan]]:
         if device is None:
             return lend_from_host(group)
-        if device.type in LAZY_DEVICES:
+        if is_lazy(device):
             return lend_lazy(group, deadline)
         return lend_from_stream(group, deadline)
 

@@ -11,8 +11,9 @@ import torch
 from statusor import StatusOr, deadline_exceeded_error
 
 from ._deadline import time_left
-from ._sources import Loan
-from ._tensors import lend_from_host, untransformed
+from ._sources import Array, Loan
+from ._tensors import untransformed
+from ._torch_dtypes import array_over
 
 
 def lend_lazy(tensors: Sequence[torch.Tensor], deadline: float | None) -> Iterator[StatusOr[Loan]]:
@@ -31,22 +32,27 @@ def lend_lazy(tensors: Sequence[torch.Tensor], deadline: float | None) -> Iterat
             yield deadline_exceeded_error("the device did not finish in time")
             return
         fetched = future.result()
-    # Each is freed as soon as it has been copied.
-    yield from lend_from_host(fetched.popleft() for _ in tensors)
+    while fetched:
+        yield fetched.popleft()  # so that each is freed as soon as it has been copied
 
 
-def _fetch(tensors: Sequence[torch.Tensor]) -> deque[torch.Tensor]:
+def _fetch(tensors: Sequence[torch.Tensor]) -> deque[Array]:
+    """Return host arrays. They are only lent, since a device may keep one as its cache."""
     with untransformed(), torch.no_grad():
-        if tensors[0].device.type != "xla":
-            return deque(tensor.cpu() for tensor in tensors)
-        runtime = sys.modules["torch_xla"]._XLAC
-        try:
-            return deque(runtime._xla_get_cpu_tensors(tensors))
-        except RuntimeError:
-            # The device keeps a failure and raises it once more, for whatever comes next.
-            with suppress(RuntimeError):
-                runtime._xla_wait_device_ops([])
-            raise
+        on_xla = tensors[0].device.type == "xla"
+        copies = _fetch_from_xla(tensors) if on_xla else map(torch.Tensor.cpu, tensors)
+        return deque(map(array_over, copies))
+
+
+def _fetch_from_xla(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    runtime = sys.modules["torch_xla"]._XLAC  # it has no public call that takes a batch
+    try:
+        return list(runtime._xla_get_cpu_tensors(tensors))
+    except RuntimeError:
+        # The device keeps a failure and raises it once more, for whatever comes next.
+        with suppress(RuntimeError):
+            runtime._xla_wait_device_ops([])
+        raise
 
 
 def xla_tie_key(tensor: torch.Tensor) -> Hashable:
