@@ -36,7 +36,10 @@ def to_tensors(
 def to_tensors(
     handles: Any, dtypes: Any = None, *, to: Any = "numpy", timeout: float | None = None
 ) -> list[Any]:
-    """Do as `data_to_tensors` does, and raise `StatusError` for a failure."""
+    """Return host copies of `handles`, with the arguments and the checks of `data_to_tensors`.
+
+    Every failure raises `StatusError`, whose cause is the device's own exception if there was one.
+    """
     return value_or_throw(
         data_to_tensors(handles, dtypes, to=to, timeout=timeout), _ALWAYS_STATUS_ERROR
     )
@@ -57,6 +60,6 @@ def to_tensor(
 def to_tensor(
     handle: object, dtype: object = None, *, to: Any = "numpy", timeout: float | None = None
 ) -> Any:
-    """Do as `to_tensors` does, for one handle."""
+    """Return a host copy of one handle, cast to any `dtype`. A failure raises `StatusError`."""
     results = data_to_tensors([handle], None if dtype is None else [dtype], to=to, timeout=timeout)
     return value_or_throw(results, _ALWAYS_STATUS_ERROR)[0]

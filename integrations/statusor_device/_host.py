@@ -60,7 +60,10 @@ class HostDevice:
 
     @propagates
     def put(self, array: object) -> StatusOr[Buffer]:
-        """Copy a NumPy array, a number or a list to the device."""
+        """Copy a NumPy array, a number or a list to the device, and return its buffer.
+
+        Anything else is INVALID_ARGUMENT, and what does not fit is RESOURCE_EXHAUSTED.
+        """
         if self._closed:
             return failed_precondition_error("the device is closed")
         copy = assign_or_return(own_copy(array, self._memory))
