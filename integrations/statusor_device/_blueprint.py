@@ -159,6 +159,7 @@ class Blueprint:
         for key, child in new.items() if isinstance(new, dict) else enumerate(new):
             if type(child) not in _IMMUTABLE:
                 self._steps.append((new, key, self._read(child, (path, key))))
+                new[key] = None  # in a cycle, an object's code can see it before it is filled
         return slot
 
     def _read_tuple(self, node: tuple[Any, ...], path: Path) -> _Slot:
@@ -184,6 +185,10 @@ class Blueprint:
 
     def _read_contents(self, node: object, parts: Parts, path: Path, inside: Path) -> None:
         """Add the step that gives a new object its state and its items. They may refer to it."""
+        # Its `__dict__` can be a part of the tree too, which may not be full when this step runs.
+        shares_dict = id(parts.state) in self._slot_by_id and (
+            parts.state is getattr(node, "__dict__", None)
+        )
         arguments = self._new_list([node, parts.state], [path, (inside, Mark.STATE)])
         if parts.items or parts.pairs:
             keys = [key for key, _ in parts.pairs]
@@ -192,7 +197,7 @@ class Blueprint:
                 self._new_list(keys, [(inside, Label("<a key>"))] * len(keys)),
                 self._new_list([v for _, v in parts.pairs], [(inside, key) for key in keys]),
             ]
-        self._steps.append(_Call(None, partial(restore, node), arguments, path))
+        self._steps.append(_Call(None, partial(restore, node, shares_dict), arguments, path))
 
 
 def _indexed(path: Path, children: Sequence[object]) -> Iterable[Path]:

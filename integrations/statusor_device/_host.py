@@ -121,7 +121,7 @@ class _Execution:
         self._function = function
         self._memory = output.memory
         self._blocks = [*inputs, output]
-        self._written = [written]
+        self._written = written
 
     @propagates
     def run(self, *_: OkStatus) -> StatusOr[Array]:
@@ -138,7 +138,11 @@ class _Execution:
         result = future.result()
         status = result if is_error(result) else self._blocks[-1].fill(result)
         self._blocks.clear()  # first, so that whoever wakes finds the memory back
-        self._written.pop().set(status)
+        try:
+            self._written.set(status)
+        finally:
+            # The promise holds any error, whose traceback holds this object: a cycle.
+            del self._written
 
 
 def _block_of(buffer: object) -> StatusOr[Block]:

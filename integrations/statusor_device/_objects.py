@@ -109,17 +109,18 @@ def _labels(cls: type, count: int) -> list[Label]:
 
 def restore(
     original: Any,
+    shares_dict: bool,
     new: Any,
     state: Any,
     items: Sequence[Any] = (),
     keys: Sequence[Any] = (),
     values: Sequence[Any] = (),
 ) -> None:
-    """Give `new` the rest of the parts of `original`."""
+    """Give `new` the rest of the parts of `original`. It may take `state` as its dict."""
     if getattr(new, "__dict__", new) is getattr(original, "__dict__", original):
         raise TypeError("its class has one instance, or one state for all instances")
-    if state is new:  # a dict whose attributes are its items
-        new.__dict__ = new
+    if shares_dict:
+        object.__setattr__(new, "__dict__", state)
     elif state is not None:
         _set_state(new, state)
     for item in items:

@@ -249,6 +249,30 @@ def test_changing_the_source_never_changes_the_result(graph, to, reuse):
     assert list(map(contents, parts)) == before
 
 
+class Updating(Plain):
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+@pytest.mark.parametrize("cls", [Plain, Record, Updating])
+def test_the_attributes_of_an_object_that_they_refer_to(cls):
+    trainer = cls(None)
+    trainer.value, trainer.weights = Plain(trainer), torch.ones(1)
+    copy = assert_ok(transfer_tree(vars(trainer)))
+    assert vars(copy["value"].value) is copy
+    assert type(copy["weights"]) is np.ndarray
+
+
+def test_an_object_that_reads_an_unfinished_list_sees_nothing_live():
+    class Eager(Plain):
+        def __setstate__(self, state):
+            self.value = list(state["value"])
+
+    tree = []
+    tree += [Eager(tree), torch.ones(1)]
+    assert not any(map(torch.is_tensor, assert_ok(transfer_tree(tree))[0].value))
+
+
 @pytest.mark.parametrize("to", ["numpy", "torch"])
 def test_random_generators_resume(to):
     draws = {
