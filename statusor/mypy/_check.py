@@ -43,6 +43,7 @@ def _findings(scope: Scope) -> Iterator[Finding]:
     yield from _unseen.check_callbacks(scope)
     yield from _early_returns.check(scope)
     yield from _unchecked.check_checks(scope)
+    yield from _unused.check_unreached(scope)
     if scope.results:
         flow = Flow(scope)
         for rule in _unused, _unchecked, _commits:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from mypy import nodes
 from mypy.nodes import CallExpr, Expression, Node, RefExpr
-from mypy.types import Instance
 
 from . import _names, _types
 from ._findings import MISSING, SWALLOWED, Finding
@@ -101,11 +100,7 @@ def _passes_it_on(node: Node, scope: Scope) -> bool:
 
 def _check_generator(scope: Scope) -> Iterator[Finding]:
     declared = scope.declared_result
-    is_iterator = any(
-        isinstance(member, Instance) and member.type.fullname in _types.ITERATORS
-        for member in _types.members(declared)
-    )
-    hides_items = is_iterator and not _types.mentions_error(declared)
+    hides_items = _types.is_plain_iterable(declared) and not _types.mentions_error(declared)
     if hides_items and not scope.is_under(_names.THROWS | _names.CONTEXT_MANAGERS):
         for decorator in scope.decorators:
             if scope.decorator_name(decorator) in _names.PROPAGATES | _names.CATCHES:

@@ -13,6 +13,7 @@ from mypy import nodes, patterns
 from mypy.nodes import CallExpr, Node
 
 from . import _names, _types
+from ._conditions import classes_matched, error_test, names_error, partial_type_test
 from ._syntax import Scope, children, method_called, variable_of
 from ._variables import Assignment, Variables
 
@@ -54,15 +55,13 @@ class Flow:
         # What flows back to the head of each loop.
         self._loops: dict[Node, State] = defaultdict(State)
         self._of_variable: dict[Hashable, int] = defaultdict(int)
-        # After one error has been met, a value may go unused. A failed action still matters, if
-        # the function has a way to say so.
-        self._urgent = 0
+        # The statuses, as against values, if the function has a way to say that one has failed.
+        self._actions = 0
         for assignment in self.variables.assignments.values():
             self._of_variable[assignment.variable] |= self.bit(assignment)
-            if scope.can_return_error and not _types.holds(
-                assignment.type, _types.is_value_or_error
-            ):
-                self._urgent |= self.bit(assignment)
+            is_value = _types.holds(assignment.type, _types.is_value_or_error)
+            if scope.can_return_error and not is_value:
+                self._actions |= self.bit(assignment)
         self._is_stable = False
         while not self._is_stable:
             self._follow_scope()
@@ -132,8 +131,11 @@ class Flow:
     def _cleared(self, state: State, result: Node) -> State:
         return state._replace(doubtful=state.doubtful & ~self.bit(variable_of(result)))
 
-    def _failed(self, state: State) -> State:
-        return state._replace(unseen=state.unseen & self._urgent)
+    def _failed(self, state: State, result: Node) -> State:
+        """Once one error has been met, others may go. But a value's error may be mended with a
+        default, and a failed action would then pass for success."""
+        is_value = _types.is_value_or_error(self._scope.type_of(result))
+        return state._replace(unseen=state.unseen & self._actions if is_value else 0)
 
     def _visit_CallExpr(self, call: CallExpr) -> None:
         self._visit(call.callee, *call.args)
@@ -168,8 +170,10 @@ class Flow:
         if (constant := self._constant(test)) is not None:
             return (state, _NOWHERE) if constant else (_NOWHERE, state)
         if (found := error_test(test, self._scope)) is not None:
-            failed, cleared = self._failed(state), self._cleared(state, found.result)
+            failed, cleared = self._failed(state, found.result), self._cleared(state, found.result)
             return (failed, cleared) if found.is_true_of_errors else (cleared, failed)
+        if (result := partial_type_test(test, self._scope)) is not None:
+            return state, state | State(unseen=self.unseen_sources(result))
         return state, state
 
     def _constant(self, test: Node) -> bool | None:
@@ -214,7 +218,8 @@ class Flow:
         self._visit(match.subject)
         unmatched, end = self._cleared(self._state, match.subject), _NOWHERE
         for pattern, guard, body in zip(match.patterns, match.guards, match.bodies, strict=True):
-            self._state = self._failed(unmatched) if self._matches_errors(pattern) else unmatched
+            is_error = names_error(classes_matched(pattern))
+            self._state = self._failed(unmatched, match.subject) if is_error else unmatched
             if guard is not None:
                 self._state, no = self._test(guard)
                 unmatched |= no
@@ -224,12 +229,6 @@ class Flow:
         has_default = isinstance(last, patterns.AsPattern) and last.pattern is None
         falls_through = not has_default and _types.can_be(subject, ["builtins.str", "builtins.int"])
         self._state = end | (unmatched if falls_through else unmatched.forgiven())
-
-    def _matches_errors(self, pattern: patterns.Pattern | None) -> bool:
-        if isinstance(pattern, patterns.AsPattern):
-            return self._matches_errors(pattern.pattern)
-        is_class = isinstance(pattern, patterns.ClassPattern)
-        return is_class and self._scope.name_of(pattern.class_ref) in _names.ERROR  # type: ignore[union-attr]
 
     # Jumps
 
@@ -343,27 +342,3 @@ class Flow:
             self._visit(loop.key, loop.value)
 
     _visit_DictionaryComprehension = _visit_GeneratorExpr
-
-
-class ErrorTest(NamedTuple):
-    result: Node
-    is_true_of_errors: bool
-
-
-def error_test(test: Node, scope: Scope) -> ErrorTest | None:
-    """Recognize a condition that tells errors from the rest."""
-    callee = scope.callee_of(test)
-    if isinstance(test, CallExpr) and test.args:
-        is_instance = (
-            callee == "builtins.isinstance" and scope.name_of(test.args[-1]) in _names.ERROR
-        )
-        return ErrorTest(test.args[0], True) if is_instance or callee in _names.IS_ERROR else None
-    if isinstance(test, nodes.MemberExpr) and test.name == "ok" and scope.can_fail(test.expr):
-        return ErrorTest(test.expr, False)
-    if isinstance(test, nodes.ComparisonExpr) and test.operators[0] in ("is", "is not", "==", "!="):
-        (left, right, *_), is_same = test.operands, test.operators[0] in ("is", "==")
-        if scope.callee_of(left) == "builtins.type" and scope.name_of(right) in _names.ERROR:
-            return ErrorTest(left.args[0], is_same)  # type: ignore[attr-defined]
-        if scope.can_fail(left) and scope.name_of(right) == "statusor.OK":
-            return ErrorTest(left, not is_same)
-    return None

@@ -36,6 +36,7 @@ def _names(*rows: str) -> frozenset[str]:
 
 ERROR = _names("statusor Error")
 OK = _names("statusor OkStatus")
+OK_ITSELF = _names("statusor OK")
 CODE = _names("statusor Code")
 STATUS_ERROR = _names("statusor StatusError")
 STATUS_FUTURE = _names("statusor.runtime StatusFuture")
@@ -72,8 +73,7 @@ RETRIES = _names(
     "stamina retry RetryingCaller AsyncRetryingCaller Attempt",
     "backoff on_exception",
 )
-# A retry that is given one of these looks at the result.
-RETRY_ON_RESULT = _names("tenacity retry_if_result retry_if_not_result")
+RETRY_ON_EXCEPTION = _names("tenacity retry_if_exception")
 TRANSACTIONS = _names("django.db.transaction atomic Atomic")
 SPANS = _names("opentelemetry.trace.Tracer start_as_current_span")
 VALIDATORS = _names(
@@ -101,6 +101,10 @@ DISCARD_RESULTS = _names(
     "django.db.transaction on_commit",
     "click command",
 )
+# The keywords by which those take the function.
+FUNCTION_KEYWORDS = frozenset(
+    ["target", "function", "func", "fn", "action", "dependency", "endpoint", "view", "view_func"]
+)
 
 # Blocks that hold something with `commit` and `rollback`, and yet do not commit
 
@@ -111,19 +115,35 @@ NEVER_COMMIT = _names(
     "sqlalchemy.ext.asyncio AsyncConnection AsyncSession",
 )
 
+# Blocks that fail unless they raise
+
+EXPECT_EXCEPTION = _names("pytest raises", "unittest.TestCase assertRaises assertRaisesRegex")
+
 # The standard library
 
 CONTEXT_MANAGERS = _names("contextlib contextmanager asynccontextmanager")
 CATCH_ALLS = _names("builtins Exception BaseException")
 SUPPRESS = _names("contextlib suppress")
 TEST_TRUTH_OF_ITEMS = _names("builtins all any")
+COLLECT_ITEMS = _names("builtins list tuple set frozenset sorted")
 MAKE_TEXT = _names("builtins str format")
 TYPE_TESTS = _names("builtins isinstance type")
 WAITS = _names("asyncio wait", "concurrent.futures wait")
-QUEUE_GETS = _names("queue.Queue get get_nowait", "asyncio.Queue get get_nowait")
+SHOW_LOCALS = _names("builtins locals vars")
+REMOVE_ITEM = _names(
+    "builtins.list pop",
+    "builtins.dict popitem",
+    "collections.deque pop popleft",
+    "collections.OrderedDict popitem",
+    "typing.MutableMapping pop popitem",
+    "heapq heappop",
+    "queue.Queue get get_nowait",
+    "asyncio.Queue get get_nowait",
+)
 # An Error is as good an argument to these as any value.
 TAKE_ANYTHING = _names(
     "builtins print repr ascii type id isinstance callable hasattr",
+    "dataclasses replace",
     "pprint pprint pformat pp",
     "pickle dump dumps",
     "sys getsizeof getrefcount",
@@ -136,7 +156,6 @@ LOG_METHODS = frozenset(
 )
 ROLLBACK_METHODS = frozenset(["rollback", "set_rollback"])
 ADD_METHODS = frozenset(["append", "appendleft", "add", "extend", "insert"])
-REMOVE_METHODS = frozenset(["pop", "popleft", "popitem", "heappop"])
 # Python itself throws away what these return.
 DISCARDED_METHODS = frozenset(
     ["__init__", "__post_init__", "__del__", "__setattr__", "__setitem__", "__delitem__"]

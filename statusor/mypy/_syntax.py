@@ -3,7 +3,7 @@
 mypy's nodes know no parent, and its compiled visitors cannot be subclassed.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
@@ -214,10 +214,20 @@ class Scope:
             yield scope
             yield from scope.descendants()
 
-    def mentioned_inside(self) -> set[Hashable]:
-        """Return the variables that the functions and classes in this scope name."""
-        inside = (node for scope in self.descendants() for node in scope.nodes)
-        return {node.node for node in inside if type(node) is NameExpr}
+    def is_in_closure(self, variable: Hashable) -> bool:
+        """Return whether a function around this one, or inside it, knows the variable too."""
+        outer = [scope for scope in self.enclosing()[:-1] if isinstance(scope.node, FuncItem)]
+        return variable in self._named_inside or any(variable in scope._named for scope in outer)
+
+    @cached_property
+    def _named(self) -> set[Hashable]:
+        arguments = self.node.arguments if isinstance(self.node, FuncItem) else []
+        names = {node.node for node in self.nodes if type(node) is NameExpr}
+        return {*names, *(argument.variable for argument in arguments)}
+
+    @cached_property
+    def _named_inside(self) -> set[Hashable]:
+        return {variable for scope in self.descendants() for variable in scope._named}
 
     @cached_property
     def calls(self) -> list[CallExpr]:
@@ -256,7 +266,7 @@ class Scope:
             yield node, parent
             node = parent
 
-    def enclosing(self) -> Iterable["Scope"]:
+    def enclosing(self) -> list["Scope"]:
         """Return this scope and those around it, outermost first."""
         return [*self.outer.enclosing(), self] if self.outer else [self]
 

@@ -23,7 +23,8 @@ _DEEPEST = 5  # which also ends a recursive alias
 _FUTURES = ("typing.Awaitable", "concurrent.futures._base.Future")
 _ITERABLES = ("typing.Iterable", "typing.AsyncIterable")
 _GENERATORS = ("typing.Generator", "typing.AsyncGenerator")
-ITERATORS = ("typing.Iterator", "typing.AsyncIterator", *_ITERABLES)
+_ITERATORS = ("typing.Iterator", "typing.AsyncIterator")
+_NONE = "builtins.None"
 
 
 def members(type_: Type | None) -> list[ProperType]:
@@ -85,13 +86,41 @@ def is_generator(type_: Type | None) -> bool:
     return _extends(type_, _GENERATORS)
 
 
+def is_mapping(type_: Type | None) -> bool:
+    return _extends(type_, ["typing.Mapping"])
+
+
 def is_tuple(type_: Type | None) -> bool:
     return any(isinstance(member, TupleType) for member in members(type_))
 
 
 def is_iterator(type_: Type | None) -> bool:
-    """Return whether reading its items may use them up."""
+    return _extends(type_, _ITERATORS) and not can_be_error(type_)
+
+
+def may_be_iterator(type_: Type | None) -> bool:
     return _extends(type_, _ITERABLES) and not _extends(type_, ["typing.Collection"])
+
+
+def is_plain_iterable(type_: Type | None) -> bool:
+    """Return whether this is `Iterator[T]`, `Iterable[T]` or an async one, and no subclass."""
+    names = [member.type.fullname for member in members(type_) if isinstance(member, Instance)]
+    return any(name in _ITERATORS + _ITERABLES for name in names)
+
+
+def inherits(type_: Type | None, names: Collection[str]) -> bool:
+    classes = [member.type for member in members(type_) if isinstance(member, Instance)]
+    return any(_names.short(base.fullname) in names for each in classes for base in each.mro)
+
+
+def has_values_beyond(type_: Type | None, classes: Collection[str]) -> bool:
+    """Return whether failing a test for these classes leaves values among the errors."""
+    for member in members(type_):
+        instance = getattr(member, "partial_fallback", None) or getattr(member, "fallback", member)
+        is_covered = _extends(instance, classes) or (can_be_none(member) and _NONE in classes)
+        if not is_covered and not _is_error(member):
+            return True
+    return False
 
 
 def contents(type_: Type | None) -> list[Type]:
@@ -115,6 +144,12 @@ def holds(type_: Type | None, test: Callable[[Type | None], bool], depth: int = 
 
 def holds_error(type_: Type | None) -> bool:
     return mentions_error(type_) and holds(type_, _can_fail)
+
+
+def logs_its_own_error(type_: Type | None) -> bool:
+    """A `StatusFuture` does, if nothing reads it."""
+    is_future = holds(type_, lambda each: can_be(each, _names.STATUS_FUTURE))
+    return is_future and not can_be_error(type_)
 
 
 def hides_error(type_: Type | None) -> bool:

@@ -3,16 +3,16 @@
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
-from mypy import nodes
+from mypy import nodes, patterns
 from mypy.nodes import CallExpr, ComparisonExpr, Node
 from mypy.types import Type
 
 from . import _names, _types
+from ._conditions import alternatives, classes_matched, error_test, is_truth_test, names_error
 from ._findings import UNCHECKED, Finding
-from ._flow import Flow, error_test
+from ._flow import Flow
 from ._formatting import conversion_of
-from ._syntax import Scope, is_item, items_of, method_called, parameter_types, variable_of
-from ._variables import is_truth_test
+from ._syntax import Scope, is_item, items_of, parameter_types, variable_of
 
 _HOW = "check it first with is_error, assign_or_return or value_or"
 
@@ -74,10 +74,14 @@ def _misuse(
         return _truth(node, next(iter(_types.contents(type_)), None), scope)
     if _types.is_error(type_) or _is_only_shown(node, scope):
         return None
-    if isinstance(parent, ComparisonExpr):
-        # `if found is None: ...` may well come before `if is_error(found): ...`.
-        is_checked_later = last_check.get(variable_of(node), (0, 0)) > _place(node)
-        if _compares_with_value(node, parent, scope) and not is_checked_later:
+    # `if found is None: ...` may well come before `if is_error(found): ...`.
+    is_checked_later = last_check.get(variable_of(node), (0, 0)) > _place(node)
+    if isinstance(parent, nodes.MatchStmt):
+        if _matches_errors_as_values(parent, scope) and not is_checked_later:
+            return "This may be an Error, which no case tells from a value; add case Error()"
+    elif isinstance(parent, ComparisonExpr):
+        is_excused = is_checked_later and not _is_futile_test_for_none(node, parent, scope)
+        if _compares_with_value(node, parent, scope) and not is_excused:
             return f"This may be an Error, which differs from every value, even None; {_HOW}"
     elif isinstance(parent, CallExpr) and scope.callee_of(parent) == "builtins.isinstance":
         wants_exception = scope.name_of(parent.args[-1]) in _names.CATCH_ALLS | _names.STATUS_ERROR
@@ -88,7 +92,10 @@ def _misuse(
             return f"This may be an Error, which would print as a value; {_HOW}, or use its repr"
     elif _is_hidden(node, scope) and _would_be_missed(node, scope, flow):
         verb = "be" if _types.can_be_error(type_) else "hold"
-        return f'This may {verb} an Error, which passes for a value as "Any" or "object"; {_HOW}'
+        return (
+            f'This may {verb} an Error, which passes for a value as "Any" or "object"; {_HOW}, '
+            "or type that place as StatusOr"
+        )
     return None
 
 
@@ -103,10 +110,12 @@ def _is_only_shown(node: Node, scope: Scope) -> bool:
             return isinstance(parent, nodes.AssertStmt | nodes.RaiseStmt)
         if isinstance(parent, CallExpr) and child is not parent.callee:
             is_early_return = scope.callee_of(parent) in _names.EARLY_RETURNS
+            name, outcome = getattr(parent.callee, "name", ""), scope.type_of(parent)
             if (
-                method_called(parent) in _names.LOG_METHODS
-                or getattr(parent.callee, "name", "").startswith("assert")
-                or _types.is_error(scope.type_of(parent))
+                (name in _names.LOG_METHODS)
+                or name.startswith("assert")
+                or _types.is_error(outcome)
+                or _types.is_never(outcome)
                 or (is_early_return and child is not parent.args[0])
             ):
                 return True
@@ -156,14 +165,43 @@ def _compares_with_value(node: Node, comparison: ComparisonExpr, scope: Scope) -
     return False
 
 
+def _is_futile_test_for_none(node: Node, comparison: ComparisonExpr, scope: Scope) -> bool:
+    type_ = scope.type_of(node)
+    names_none = any(scope.name_of(each) == "builtins.None" for each in comparison.operands)
+    return names_none and not _types.can_be_none(type_) and not _types.is_vague(type_)
+
+
+def _matches_errors_as_values(match: nodes.MatchStmt, scope: Scope) -> bool:
+    type_ = scope.type_of(match.subject)
+    classes = [name for pattern in match.patterns for name in classes_matched(pattern)]
+    if names_error(classes) or not _types.is_value_or_error(type_):
+        return False
+    default = alternatives(match.patterns[-1])[-1]
+    if isinstance(default, patterns.AsPattern):
+        # A default that binds a name is judged by how that is used. One that fails is safe.
+        last = match.bodies[-1].body[-1]
+        outcome = scope.type_of(getattr(last, "expr", None))
+        fails = (
+            type(last) is nodes.RaiseStmt or _types.is_error(outcome) or _types.is_never(outcome)
+        )
+        if default.name is not None or fails:
+            return False
+    return _types.has_values_beyond(type_, classes)
+
+
 def _is_check(read: Node, scope: Scope) -> bool:
-    """Return whether this read tells an Error from a value, or leaves that to the caller."""
+    """Return whether this read tells an Error from a value, or leaves that to others."""
     user = scope.parents[read]
     callee = scope.callee_of(user)
+    wanted = parameter_types(user, scope).get(read, []) if isinstance(user, CallExpr) else []
     return (
         _names.package_of(callee) == "statusor"
+        or any(map(_types.mentions_error, wanted))
+        or (is_item(read, user) and scope.can_fail(user))
         or callee in _names.TYPE_TESTS
-        or isinstance(user, nodes.ReturnStmt | nodes.YieldExpr | nodes.MatchStmt)
+        or isinstance(
+            user, nodes.ReturnStmt | nodes.YieldExpr | nodes.MatchStmt | nodes.AssignmentStmt
+        )
         or error_test(user, scope) is not None
     )
 
@@ -181,8 +219,8 @@ def _is_hidden(node: Node, scope: Scope) -> bool:
             and all(map(_types.hides_error, wanted))
             and not _takes_errors(parent, scope)
         )
-    if is_item(node, parent):
-        user = next(p for child, p in scope.outwards(node) if not is_item(child, p))
+    if _is_part(node, parent):
+        user = next(p for child, p in scope.outwards(node) if not _is_part(child, p))
         is_welcome = isinstance(user, CallExpr) and _takes_errors(user, scope)
         # mypy gives no type to the generator inside a comprehension.
         container = scope.type_of(parent) or scope.type_of(scope.parents[parent])
@@ -199,6 +237,10 @@ def _is_hidden(node: Node, scope: Scope) -> bool:
         is_seen = scope.can_return_error or scope.is_under(_names.THROWS)
         return _types.hides_error(scope.declared_result) and not is_seen
     return False
+
+
+def _is_part(node: Node, whole: Node) -> bool:
+    return node is not whole.cond if type(whole) is nodes.ConditionalExpr else is_item(node, whole)
 
 
 @lru_cache(maxsize=8)  # it is asked for each argument in turn
@@ -220,14 +262,15 @@ def _takes_errors(call: CallExpr, scope: Scope) -> bool:
 
 
 def _would_be_missed(node: Node, scope: Scope, flow: Flow) -> bool:
-    """A status has no value to be taken for, so it counts only if nothing has examined it."""
+    """A status or a task is not taken for a value, so it counts only if nothing else reads it."""
     type_ = scope.type_of(node)
     if isinstance(node, nodes.ConditionalExpr):
         return any(_would_be_missed(each, scope, flow) for each in (node.if_expr, node.else_expr))
-    if _types.holds(type_, _types.is_value_or_error):
+    if _types.logs_its_own_error(type_) or _types.holds(type_, _types.is_error):
+        return False
+    is_task = _types.holds(type_, _types.is_awaitable)
+    if _types.holds(type_, _types.is_value_or_error) and not is_task:
         return True
-    if not _types.holds(type_, _types.can_be_error) or _types.holds(type_, _types.is_error):
-        return False
-    if scope.callee_of(scope.parents[node]) == "builtins.getattr":
-        return False
-    return variable_of(node) is None or bool(flow.unseen_sources(node))
+    if (variable := variable_of(node)) is None:
+        return scope.callee_of(scope.parents[node]) != "builtins.getattr"
+    return bool(flow.sources(node)) and flow.variables.read_counts[variable] == 1

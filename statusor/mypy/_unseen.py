@@ -11,7 +11,7 @@ from mypy.nodes import CallExpr, Context, Node
 from . import _names, _types
 from ._commits import commits
 from ._findings import UNSEEN, Finding
-from ._syntax import Module, Scope, parameter_types, within
+from ._syntax import Module, Scope, parameter_types
 
 _ADAPT = "wrap the decorator in sees_errors(...), or put @throws below it"
 _THROW = "decorate the function with @throws"
@@ -33,8 +33,20 @@ def check_callbacks(scope: Scope) -> Iterator[Finding]:
         if not is_given or not _types.returns_error(scope.type_of(function)):
             continue
         assert isinstance(call, CallExpr)
-        if harm := _harm(call.callee, scope) or _discards(call, function, scope):
+        harm = _harm(call.callee, scope) if function is _main_function(call, scope) else None
+        if harm := harm or _discards(call, function, scope):
             yield Finding(UNSEEN, function, harm)
+
+
+def _main_function(call: CallExpr, scope: Scope) -> Node | None:
+    """Return the function that a call is about. A later one is only an argument for it."""
+    functions = (
+        argument
+        for argument, keyword in zip(call.args, call.arg_names, strict=True)
+        if keyword in (None, *_names.FUNCTION_KEYWORDS)
+        and _types.signatures(scope.type_of(argument))
+    )
+    return next(functions, None)
 
 
 def _discards(call: CallExpr, function: Node, scope: Scope) -> str | None:
@@ -93,22 +105,28 @@ def _blind_caller(function: nodes.FuncDef, scope: Scope) -> str | None:
         return "An assignment"
     file = Path(scope.module.tree.path).stem
     is_test_file = file.startswith("test") or file.endswith("_test")
-    is_nested = any(
-        isinstance(outer.node, nodes.FuncItem) for outer in list(scope.enclosing())[:-1]
-    )
+    is_nested = any(isinstance(outer.node, nodes.FuncItem) for outer in scope.enclosing()[:-1])
     is_test = is_test_file and function.name.startswith("test_") and not is_nested
     return "The test runner" if is_test else None
 
 
 def _harm(user: Node, scope: Scope) -> str | None:
     """Say what a decorator or a function does wrong with a function that returns an Error."""
-    if any(scope.name_of(node) in _names.RETRY_ON_RESULT for node in within(user)):
+    if _may_retry_on_result(user, scope):
         return None
     type_ = scope.type_of(user)
     classes = map(_types.class_name, _types.members(type_))
     if harm := _harm_by_name(scope.decorator_name(user), *classes):
         return harm
     return f"This would commit after a returned Error; {_ADAPT}" if commits(user, scope) else None
+
+
+def _may_retry_on_result(user: Node, scope: Scope) -> bool:
+    """tenacity looks at the result, if it is given `retry=retry_if_result(is_error)`."""
+    if not isinstance(user, CallExpr) or "retry" not in user.arg_names:
+        return False
+    condition = scope.module.type_or_declared(user.args[user.arg_names.index("retry")])
+    return not _types.inherits(condition, _names.RETRY_ON_EXCEPTION)
 
 
 def _harm_by_name(*names: str) -> str | None:

@@ -1,174 +1,112 @@
 """unused-status: the only copy of a possible Error is dropped."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from mypy import nodes
-from mypy.nodes import CallExpr, IndexExpr, MemberExpr, Node
+from mypy.nodes import CallExpr, Node
 
 from . import _names, _types
+from ._copies import Copies, reads_future, removes_item
 from ._findings import UNUSED, Finding
 from ._flow import Flow
-from ._syntax import COMPREHENSIONS, Scope, items_of, method_called, operands, variable_of
-from ._variables import Assignment, Read, selects_other_part
+from ._syntax import COMPREHENSIONS, Scope, children, variable_of
+from ._variables import Assignment, selects_other_part
 
-_HOW = "check it, pass it to assign_or_return or return_if_error, or call ignore_error"
+_HOW = "check it, return it, pass it to assign_or_return or return_if_error, or call ignore_error"
+_DROPPED = f"This can hold an Error, and is dropped; {_HOW}"
+_UNPACKINGS = (nodes.TupleExpr, nodes.ListExpr, nodes.StarExpr)
 
 
 def check(scope: Scope, flow: Flow) -> Iterator[Finding]:
-    copies = _Copies(scope, flow)
+    copies = Copies(scope, flow)
+    for finding in _losses(scope, flow, copies):
+        assert isinstance(finding.place, Node)
+        if not _is_meant_to_raise(finding.place, scope):
+            yield finding
+
+
+def check_unreached(scope: Scope) -> Iterator[Finding]:
+    """Find a forgotten `return` in a guard against bad arguments, where mypy gives no types."""
+    for call in scope.calls:
+        if type(scope.parents[call]) is nodes.ExpressionStmt and scope.type_of(call) is None:
+            makes_error = _types.is_error(scope.module.type_or_declared(call))
+            if makes_error and scope.callee_of(call) not in _names.RETURN_WHAT_IS_NOT_LOST:
+                yield Finding(UNUSED, call, _DROPPED)
+
+
+def _losses(scope: Scope, flow: Flow, copies: Copies) -> Iterator[Finding]:
     for assignment in flow.variables.assignments.values():
-        if flow.bit(assignment) & copies.only and (fate := _fate(assignment, scope, flow, copies)):
+        if fate := _fate(assignment, scope, flow, copies):
             message = f'"{assignment.target.name}" can hold an Error, and {fate}; {_HOW}'
             yield Finding(UNUSED, assignment.target, message)
     for node in scope.nodes:
         if isinstance(node, nodes.ExpressionStmt) and _drops(node.expr, scope, copies):
-            yield Finding(UNUSED, node.expr, f"This can hold an Error, and is dropped; {_HOW}")
+            yield Finding(UNUSED, node.expr, _DROPPED)
     for node in scope.results:
-        is_cut = variable_of(node) is None and selects_other_part(node, scope.parents[node], scope)
-        is_meant = scope.callee_of(node) in _names.TAKE_MANY_RESULTS  # `partition(results)[0]`
-        if (
-            is_cut
-            and not is_meant
-            and _types.is_tuple(scope.type_of(node))
-            and copies.is_only(node)
-        ):
+        if _is_cut_tuple(node, scope) and copies.is_only(node):
             yield Finding(UNUSED, node, f"The rest of this tuple can hold an Error; {_HOW}")
 
 
-def _drops(statement: Node, scope: Scope, copies: "_Copies") -> bool:
-    if isinstance(statement, CallExpr):
-        callee = scope.callee_of(statement)
-        if callee in _names.IS_ERROR:  # the answer is dropped
-            return any(map(copies.is_only, statement.args))
-        # Taking an item out of a container, and no more, is plainly meant.
-        if callee in _names.RETURN_WHAT_IS_NOT_LOST or _removes(statement, scope):
-            return False
-    if isinstance(statement, nodes.AwaitExpr) and _removes(statement.expr, scope):
+def _is_meant_to_raise(node: Node, scope: Scope) -> bool:
+    blocks = (block for _, block in scope.outwards(node) if type(block) is nodes.WithStmt)
+    managers = (manager for block in blocks for manager in children(block))
+    return any(scope.callee_of(manager) in _names.EXPECT_EXCEPTION for manager in managers)
+
+
+def _drops(statement: Node, scope: Scope, copies: Copies) -> bool:
+    call = statement.expr if isinstance(statement, nodes.AwaitExpr) else statement
+    callee = scope.callee_of(call)
+    if isinstance(call, CallExpr) and callee in _names.IS_ERROR:  # the answer is dropped
+        return any(map(copies.is_only, call.args))
+    # Taking an item out of a container, and no more, is plainly meant.
+    if callee in _names.RETURN_WHAT_IS_NOT_LOST or removes_item(call, scope):
         return False
-    is_bound = isinstance(statement, nodes.AssignmentExpr)
-    return not is_bound and not _logs_itself(scope, statement) and copies.is_only(statement)
+    type_ = scope.type_of(statement)
+    if isinstance(statement, nodes.AssignmentExpr) or _types.logs_its_own_error(type_):
+        return False
+    # A bare `future.result()` is how code with exceptions makes sure that nothing failed.
+    is_blind_wait = reads_future(statement, scope) and _types.can_be_error(type_)
+    return is_blind_wait or copies.is_only(statement)
 
 
-def _fate(assignment: Assignment, scope: Scope, flow: Flow, copies: "_Copies") -> str | None:
+def _is_cut_tuple(node: Node, scope: Scope) -> bool:
+    """Find `write()[0]`. But `partition(results)[0]` plainly asks for the values alone."""
+    return (
+        variable_of(node) is None
+        and _types.is_tuple(scope.type_of(node))
+        and selects_other_part(node, scope.parents[node], scope)
+        and scope.callee_of(node) not in _names.TAKE_MANY_RESULTS
+    )
+
+
+def _fate(assignment: Assignment, scope: Scope, flow: Flow, copies: Copies) -> str | None:
     """Say how the assigned value is lost, if it is."""
-    bit = flow.bit(assignment)
-    if assignment.variable in copies.shared or _is_excused(assignment, scope):
+    if copies.is_shared(assignment.variable) or _is_excused(assignment, scope):
         return None
-    if not copies.reads[assignment.variable]:
-        return "is never examined"
-    # What is surely an Error is made or kept to be used on some paths only.
-    if assignment.adds or (_types.is_error(assignment.type) and bit & copies.read):
+    is_only = copies.has_only_copy(assignment)
+    if not flow.variables.read_counts[assignment.variable]:
+        # Whatever else has a copy, `status = future.status()` was written to be looked at.
+        is_fetched = assignment.is_whole and reads_future(assignment.source, scope)
+        return "is never examined" if is_only or is_fetched else None
+    if not is_only or assignment.adds:
         return None
-    if bit & flow.overwritten:
-        return "can be overwritten before it is examined"
-    if not bit & copies.read:
+    if not copies.is_read(assignment):
         return "this value is never examined"
-    return "some path does not examine it" if bit & flow.abandoned else None
+    # An Error may be made for some paths only, and an iterator that is not read has not failed.
+    if _types.is_error(assignment.type) or _types.is_iterator(assignment.type):
+        return None
+    if flow.bit(assignment) & flow.overwritten:
+        return "can be overwritten before it is examined"
+    return "some path does not examine it" if flow.bit(assignment) & flow.abandoned else None
 
 
 def _is_excused(assignment: Assignment, scope: Scope) -> bool:
-    holders = (parent for _, parent in scope.outwards(assignment.target))
-    holder = next(
-        p for p in holders if not isinstance(p, nodes.TupleExpr | nodes.ListExpr | nodes.StarExpr)
-    )
-    if _types.holds(assignment.type, lambda type_: _types.can_be(type_, _names.STATUS_FUTURE)):
-        return not _types.can_be_error(assignment.type)  # left alone, it logs its own error
-    if isinstance(holder, (nodes.ForStmt, *COMPREHENSIONS)):
+    if _types.logs_its_own_error(assignment.type):
+        return True
+    binder = next(p for _, p in scope.outwards(assignment.target) if type(p) not in _UNPACKINGS)
+    if isinstance(binder, (nodes.ForStmt, *COMPREHENSIONS)):
         return False  # `for _ in steps()` says only that the values do not matter
     # Of `done, pending = await asyncio.wait(tasks)`, one is often known to be empty.
-    source = assignment.source.expr if type(assignment.source) is nodes.AwaitExpr else None
-    waited = scope.callee_of(source or assignment.source) in _names.WAITS
-    return waited or assignment.target.name.startswith("_")
-
-
-def _logs_itself(scope: Scope, node: Node) -> bool:
-    type_ = scope.type_of(node)
-    return not _types.holds(type_, _types.can_be_error) and _types.holds_error(type_)
-
-
-def _removes(node: Node, scope: Scope) -> bool:
-    callee = scope.callee_of(node)
-    is_queue = callee in _names.QUEUE_GETS
-    removes = _names.is_standard(callee) and callee.partition(".")[2] in _names.REMOVE_METHODS
-    return is_queue or removes
-
-
-class _Copies:
-    """Tells whether a possible Error can still be found elsewhere, once an expression has it."""
-
-    def __init__(self, scope: Scope, flow: Flow) -> None:
-        self._scope, self._flow = scope, flow
-        self.shared = _shared_variables(scope, flow)
-        # How often each variable is read, and the assignments that are read once or more.
-        self.reads: Counter[Hashable] = Counter()
-        self.read = self._read_twice = 0
-        for node, kind in flow.variables.reads.items():
-            if kind is Read.FULL:
-                self.reads[variable_of(node)] += 1
-                self._read_twice |= self.read & flow.sources(node)
-                self.read |= flow.sources(node)
-        # The assignments that hold the only copy.
-        self.only = 0
-        for assignment in flow.variables.assignments.values():
-            if self.is_only(assignment.source) or self._is_entered(assignment):
-                self.only |= flow.bit(assignment)
-
-    def _is_entered(self, assignment: Assignment) -> bool:
-        """A user's own iterable or context manager makes its results afresh."""
-        return not self._scope.can_fail(assignment.source)
-
-    def is_only(self, node: Node) -> bool:
-        scope = self._scope
-        if (parts := _parts(node)) is not None:
-            return any(map(self.is_only, parts))
-        if not scope.can_fail(node):
-            return False
-        if isinstance(node, nodes.AssignmentExpr | nodes.NameExpr | MemberExpr):
-            return self._is_last_use(node)
-        if isinstance(node, nodes.AwaitExpr | IndexExpr):
-            holder = node.base if isinstance(node, IndexExpr) else node.expr
-            return self.is_only(holder) or not scope.can_fail(holder)
-        if isinstance(node, CallExpr) and self._only_passes_on(node):
-            return any(
-                self.is_only(operand) or _types.returns_error(scope.type_of(operand))
-                for operand in operands(node)
-            )
-        return isinstance(node, CallExpr | nodes.OpExpr | nodes.YieldFromExpr | nodes.UnaryExpr)
-
-    def _only_passes_on(self, call: CallExpr) -> bool:
-        """The standard library makes no Error of its own, and nor does reading a future."""
-        scope = self._scope
-        if method_called(call) and _types.is_awaitable(scope.type_of(operands(call)[0])):
-            return True
-        return _names.is_standard(scope.callee_of(call)) and not _removes(call, scope)
-
-    def _is_last_use(self, node: Node) -> bool:
-        variable = variable_of(node)
-        if variable in self.shared:
-            return False
-        if sources := self._flow.sources(node):
-            return bool(sources & self.only) and not sources & self._read_twice
-        # It came from elsewhere, where a value or a list may be looked at. Not so one of these.
-        type_ = self._scope.type_of(node)
-        is_used_up = _types.is_awaitable(type_) or _types.is_iterator(type_)
-        return is_used_up and self.reads[variable] <= 1
-
-
-def _parts(node: Node) -> list[Node] | None:
-    """Return the expressions whose values make up this one's, if it only puts them together."""
-    if isinstance(node, nodes.ConditionalExpr):
-        return [node.if_expr, node.else_expr]
-    if isinstance(node, nodes.OpExpr) and node.op in ("and", "or"):
-        return [node.right]
-    return items_of(node)
-
-
-def _shared_variables(scope: Scope, flow: Flow) -> set[Hashable]:
-    """Return the variables that another function can see, at times that cannot be known."""
-    mine = set(flow.variables.writes.values())
-    if any(scope.callee_of(c) in ("builtins.locals", "builtins.vars") for c in scope.calls):
-        return mine
-    shared = scope.mentioned_inside()
-    names = {name for n in scope.nodes if type(n) is nodes.NonlocalDecl for name in n.names}
-    return shared | {variable for variable in mine if getattr(variable, "name", "") in names}
+    source = assignment.source
+    call = source.expr if isinstance(source, nodes.AwaitExpr) else source
+    return scope.callee_of(call) in _names.WAITS or assignment.target.name.startswith("_")

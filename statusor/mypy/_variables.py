@@ -1,5 +1,6 @@
 """Where one scope puts possible Errors into variables, and where it reads them."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,6 +10,7 @@ from mypy.nodes import CallExpr, Expression, IndexExpr, MemberExpr, NameExpr, No
 from mypy.types import Type
 
 from . import _names, _types
+from ._conditions import is_truth_test
 from ._syntax import COMPREHENSIONS, Scope, method_called, variable_of
 
 _SEQUENCES = (nodes.TupleExpr, nodes.ListExpr)
@@ -24,6 +26,7 @@ class Assignment:
     # It is this expression's value, or a part of it.
     source: Node
     type: Type | None
+    is_whole: bool = False
     # Whether it joins what the variable holds, as with `results.append(save())`.
     adds: bool = False
 
@@ -35,7 +38,7 @@ class Assignment:
 class Read(Enum):
     # Anything that may look at the Error, or pass it on.
     FULL = auto()
-    # `len(results)` sees no Error, but a path may rightly end on it.
+    # `len(results)` or `sorted(by_name)` sees no Error, but a path may rightly end on it.
     SIZE = auto()
     # `pair[0]` and `task.done()` see another part.
     BLIND = auto()
@@ -67,6 +70,9 @@ class Variables:
             variable = variable_of(node)
             if variable is not None and variable in followed and self._is_read(node):
                 self.reads[node] = self._kind_of_read(node)
+        self.read_counts = Counter(
+            variable_of(node) for node, kind in self.reads.items() if kind is Read.FULL
+        )
 
     def _bind(self, target: Node, source: Node | None, is_whole: bool) -> None:
         if isinstance(target, _SEQUENCES):
@@ -88,7 +94,7 @@ class Variables:
             if source is not None and isinstance(target, NameExpr) and _is_local(target):
                 type_ = self._type_given(target, source, is_whole)
                 if _types.holds_error(type_):
-                    self.assignments[target] = Assignment(target, source, type_)
+                    self.assignments[target] = Assignment(target, source, type_, is_whole)
 
     def _type_given(self, target: NameExpr, source: Node, is_whole: bool) -> Type | None:
         scope = self._scope
@@ -129,11 +135,25 @@ class Variables:
             is_blind = isinstance(parent, MemberExpr) and parent.name in _BLIND_TO_OUTCOME
             is_key = isinstance(parent, IndexExpr) and parent.index is node
             return Read.SIZE if is_blind or is_key else Read.FULL
+        if _reads_only_keys(node, parent, scope):
+            return Read.SIZE
         is_size = scope.callee_of(parent) == "builtins.len" or is_truth_test(node, parent, scope)
         # The size of a list of nothing but errors says that there was one.
         if is_size and not any(map(_types.is_error, _types.contents(type_))):
             return Read.SIZE
         return Read.FULL
+
+
+def _reads_only_keys(node: Node, user: Node, scope: Scope) -> bool:
+    type_ = scope.type_of(node)
+    if not _types.is_mapping(type_) or any(map(_types.holds_error, _types.contents(type_)[:1])):
+        return False
+    return (
+        scope.callee_of(user) in _names.COLLECT_ITEMS
+        or isinstance(user, nodes.ForStmt)
+        or (isinstance(user, nodes.ComparisonExpr) and user.operators[0] in ("in", "not in"))
+        or (isinstance(user, MemberExpr) and user.name == "keys")
+    )
 
 
 def selects_other_part(whole: Node, selection: Node, scope: Scope) -> bool:
@@ -145,24 +165,6 @@ def selects_other_part(whole: Node, selection: Node, scope: Scope) -> bool:
     part = scope.type_of(selection)
     is_other = part is not None and not _types.mentions_error(part) and not _types.is_vague(part)
     return selects and is_other and scope.can_fail(whole) and not _types.signatures(part)
-
-
-def is_truth_test(child: Node, parent: Node, scope: Scope) -> bool:
-    if isinstance(parent, nodes.OpExpr):
-        is_tested = child is parent.left or is_truth_test(parent, scope.parents[parent], scope)
-        return parent.op in ("and", "or") and is_tested
-    if isinstance(parent, nodes.UnaryExpr):
-        return parent.op == "not"
-    if isinstance(parent, nodes.ConditionalExpr):
-        return child is parent.cond
-    if isinstance(parent, nodes.AssertStmt):
-        return child is parent.expr
-    if isinstance(parent, nodes.MatchStmt):
-        return child is not parent.subject
-    if isinstance(parent, COMPREHENSIONS):
-        return any(child in conditions for conditions in parent.condlists)
-    is_head = isinstance(parent, nodes.IfStmt | nodes.WhileStmt)
-    return is_head or scope.callee_of(parent) == "builtins.bool"
 
 
 def _bindings(node: Node) -> Iterator[tuple[Node, Node | None, bool]]:

@@ -425,3 +425,70 @@ async def gets_its_type_from_the_context(flag: bool) -> StatusOr[int]:
     if flag:
         size = find()
     return size
+
+
+def keeps_the_first_error(names: list[str]) -> Status:
+    status: Status = OK
+    first: Error | None = None
+    for _ in names:
+        closed, flushed = save(), save()
+        if status.ok:
+            status = closed
+        if first is None and is_error(flushed):
+            first = flushed
+    return first_error(status, first)
+
+
+def tests_for_the_value() -> StatusOr[int]:
+    size, who = find(), user()
+    if not isinstance(who, str):
+        return internal_error("no name")
+    match name():
+        case "root":
+            pass
+        case _:
+            return internal_error("not root")
+    match user():
+        case str() | None:
+            pass
+        case _:
+            print("it failed")
+    return size if isinstance(size, int) else 0
+
+
+def keep(who: StatusOr[str]) -> None: ...
+
+
+def compares_and_hands_on(sink: Any) -> Status:
+    who = user()
+    if who is not None:
+        keep(who)
+    status = save()
+    sink.send(status)
+    return status
+
+
+async def waits_in_a_closure(background: set[asyncio.Task[Any]]) -> StatusOr[int]:
+    task = asyncio.create_task(fetch())
+    background.add(task)
+
+    async def wait() -> None:
+        await task
+
+    await wait()
+    return task.result()
+
+
+def leaves_a_generator_unstarted(flag: bool) -> StatusOr[list[int]]:
+    items = steps()
+    return collect(items) if flag else []
+
+
+def run_and_log(action: Callable[[], Status]) -> None:
+    report(action())
+
+
+def passes_a_function_to_a_callback(stack: contextlib.ExitStack, case: unittest.TestCase) -> None:
+    stack.callback(run_and_log, save)
+    with case.assertRaises(TypeError):
+        save()

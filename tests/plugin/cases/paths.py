@@ -4,9 +4,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterator
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, Future, as_completed
 
-from library import authorize, fetch, find, save, steps, stream, write, write_named
+from library import authorize, fetch, find, save, steps, stream, user, write, write_named
 
 from statusor import (
     OK,
@@ -14,6 +14,7 @@ from statusor import (
     StatusOr,
     assign_or_return,
     first_error,
+    invalid_argument_error,
     is_error,
     partition,
     propagates,
@@ -237,3 +238,39 @@ def threads(pool: Executor, names: list[str]) -> None:
         print(futures[future])
     pool.map(lambda _: save(), names)  # error: unused-status
     asyncio.run(authorize())  # error: unused-status
+
+
+def forgets_to_return_in_a_guard(size: int) -> Status:
+    if not isinstance(size, int):
+        invalid_argument_error("not a number")  # error: unused-status
+    return OK
+
+
+def reads_only_the_keys(names: list[str]) -> list[str]:
+    by_name = {name: save() for name in names}  # error: unused-status
+    return sorted(by_name) if "a" in by_name else []
+
+
+def fetches_and_forgets(task: asyncio.Task[Status], seen: set[asyncio.Task[Status]]) -> None:
+    status = task.result()  # error: unused-status
+    seen.add(task)
+
+
+def takes_an_error_for_another_kind_of_value() -> list[str]:
+    found = []
+    for _ in "ab":
+        who = user()  # error: unused-status
+        if isinstance(who, str):
+            found.append(who)
+    return found
+
+
+def skips_an_item(future: Future[Status]) -> list[StatusOr[int]]:
+    items = steps()
+    next(items)  # error: unused-status
+    items.send(None)  # error: unused-status
+    try:
+        future.result(timeout=1)  # error: unused-status
+    finally:
+        future.cancel()
+    return list(items)

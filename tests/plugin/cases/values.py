@@ -126,3 +126,20 @@ async def checks_the_container(statuses: list[Status]) -> None:
     print(is_error(await asyncio.gather(fetch(), fetch())))  # error: unchecked-status
     print(is_error(steps()))  # error: unchecked-status
     print(is_error(save))  # error: unchecked-status
+
+
+def takes_none_for_failure(other: object) -> StatusOr[int]:
+    size = find()
+    if size is None:  # error: unchecked-status
+        return 0
+    print(find() if other else other)
+    store(find() if other else other)  # error: unchecked-status
+    return size
+
+
+def matches_only_values() -> bool:
+    match name():  # error: unchecked-status
+        case "banned" | "guest":
+            return False
+        case _:
+            return True

@@ -170,6 +170,19 @@ def tenacity_on_the_result() -> Status:
     return fail()
 
 
+on_errors = tenacity.retry_if_result(is_error) | tenacity.retry_if_exception_type(OSError)
+
+
+@tenacity.retry(stop=thrice, retry=on_errors, retry_error_callback=lambda _: fail())
+def tenacity_on_a_named_condition() -> Status:
+    return fail()
+
+
+@tenacity.retry(stop=thrice, retry=tenacity.retry_if_exception_type())  # error: error-unseen
+def tenacity_on_exceptions() -> Status:
+    return fail()
+
+
 # pydantic
 
 
