@@ -1,4 +1,4 @@
-"""mypy's time with the plugin, on large typed packages. Its output must not change."""
+"""The checker's time beside mypy's, as a plugin and as a command. mypy's output must not change."""
 
 import shutil
 import subprocess
@@ -10,13 +10,16 @@ from pathlib import Path
 
 from .timing import race, report
 
-# Each package, and the plugins that its own users would have.
-PACKAGES = {"pydantic": ["pydantic.mypy"], "_pytest": [], "trio": [], "distributed": []}
+# Each package, and the plugins that its own users would have. statusor is full of statuses.
+PACKAGES = {"statusor": [], "pydantic": ["pydantic.mypy"], "_pytest": []}
 
 
-def check(folder, package, plugins, outputs):
-    Path(folder, "mypy.ini").write_text(f"[mypy]\nstrict = True\nplugins = {','.join(plugins)}\n")
-    command = [sys.executable, "-P", "-m", "mypy", "--no-incremental", package]
+def check(folder, package, module, plugins, outputs, *, cold=True):
+    if cold:
+        shutil.rmtree(Path(folder, ".mypy_cache"), ignore_errors=True)
+    settings = f"strict = True\nignore_missing_imports = True\nplugins = {','.join(plugins)}"
+    Path(folder, "mypy.ini").write_text(f"[mypy]\n{settings}\n")
+    command = [sys.executable, "-P", "-m", module, package]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode in (0, 1) and not done.stderr, done.stdout + done.stderr
     outputs.add(done.stdout)
@@ -26,15 +29,20 @@ def main():
     for package, neighbours in PACKAGES.items():
         with tempfile.TemporaryDirectory() as folder:
             copy = shutil.copytree(Path(find_spec(package).origin).parent, Path(folder, package))
-            # The worst case: the plugin does nothing in a build that never imports statusor.
-            (copy / "wake.py").write_text("import statusor\n")
-            outputs = set()
+            # The worst case: the checker passes over a file that has nothing to do with statusor.
+            for path in copy.rglob("*.py") if package != "statusor" else []:
+                path.write_text(path.read_text() + "\nimport statusor\n")
+            run, of_mypy, of_command = partial(check, folder, package), set(), set()
+            command = partial(run, "statusor.mypy", neighbours, of_command)
             contestants = {
-                "statusor": partial(
-                    check, folder, package, ["statusor.mypy", *neighbours], outputs
-                ),
-                "mypy alone": partial(check, folder, package, neighbours, outputs),
+                "mypy alone": partial(run, "mypy", neighbours, of_mypy),
+                "the plugin": partial(run, "mypy", ["statusor.mypy", *neighbours], of_mypy),
+                "the command": command,
+                "the command, warm": partial(command, cold=False),
             }
-            report(f"mypy --strict {package}", race(contestants, rounds=3))
-            assert len(outputs) == 1, "the plugin changed mypy's output"
-            print(f"  the same {len(outputs.pop().splitlines()):,} lines of output")
+            times = race(contestants, rounds=3)
+            for ours in "the plugin", "the command", "the command, warm":
+                pair = {name: times[name] for name in (ours, "mypy alone")}
+                report(f"{package}, with no cache for mypy: {ours}", pair, ours)
+            assert len(of_mypy) == 1, "the plugin changed mypy's output"
+            assert of_command == {"No error is dropped.\n"}, of_command

@@ -55,8 +55,9 @@ def _check(module: build.State, missing: list[tuple[int, str]], result: build.Bu
             "returns no Error, set ignore_missing_imports for it"
         )
         errors.report(line, None, message, IMPORT_NOT_FOUND)
-    if "statusor" in result.graph and not tree.is_stub:
-        check_module(tree, result.types.get, errors, module.options)
+    # mypy counts every module whose types an expression has among the dependencies.
+    if "statusor" in map(package_of, module.dependencies) and not tree.is_stub:
+        check_module(tree, result.types, errors, module.options)
 
 
 def _keep_types(options: Options, names: set[str]) -> None:
@@ -69,8 +70,7 @@ def _keep_types(options: Options, names: set[str]) -> None:
     sections = options.per_module_options
     # For any other module, `preserve_asts` would make mypy check the bodies of its functions.
     sections["*.*"] = sections.get("*.*", {}) | {"preserve_asts": False}
-    # `inspections` has mypy check a function that takes an AnyStr itself, and not copies of it.
-    changes = {"preserve_asts": True, "check_untyped_defs": True, "inspections": True}
+    changes = {"preserve_asts": True, "check_untyped_defs": True}
     for name in names:
         sections[name] = sections.get(name, {}) | changes
     options.build_per_module_cache()

@@ -1,27 +1,28 @@
 """Runs every rule on a module, and reports through mypy, which applies `# type: ignore`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from mypy import nodes
 from mypy.errors import Errors
 from mypy.options import Options
 from mypy.scope import Scope as Target
+from mypy.types import Type
 
 from . import _commits, _early_returns, _unchecked, _unseen, _unused
 from ._findings import Finding
 from ._flow import Flow
-from ._syntax import Module, Scope, TypeOf
+from ._syntax import Module, Scope
 
 
 def check_module(
     tree: nodes.MypyFile,
-    type_of: TypeOf,
+    types: Mapping[nodes.Expression, Type],
     errors: Errors,
     options: Options,
     unfinished: Collection[nodes.Node] = (),
 ) -> None:
     """Report the findings in `tree`, but for the functions that mypy is to check again."""
-    module, target = Module(tree, type_of), Target()
+    module, target = Module(tree, types), Target()
     errors.set_file(tree.path, tree.fullname, options, target)
     for scope in [module.scope, *module.scope.descendants()]:
         # The daemon forgets and remakes errors for one outermost function at a time.

@@ -5,8 +5,9 @@ which keeps a long function cheap. Paths meet by union, and loops repeat until n
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from mypy import nodes, patterns
@@ -99,8 +100,8 @@ class Flow:
 
     def _visit(self, *nodes_in_order: Node | None) -> None:
         for node in filter(None, nodes_in_order):
-            if (special := getattr(self, f"_visit_{type(node).__name__}", None)) is not None:
-                special(node)
+            if (special := _visitor_of(type(node))) is not None:
+                special(self, node)
             else:
                 self._visit(*children(node))
             if node in self.variables.writes:
@@ -342,3 +343,8 @@ class Flow:
             self._visit(loop.key, loop.value)
 
     _visit_DictionaryComprehension = _visit_GeneratorExpr
+
+
+@cache
+def _visitor_of(kind: type) -> Callable[[Flow, Node], None] | None:
+    return getattr(Flow, f"_visit_{kind.__name__}", None)

@@ -5,11 +5,13 @@ whichever private module defines it, and a method whichever base class does.
 """
 
 import sys
+from functools import cache
 
 # Every name below, as it is written. The tests check that each exists.
 KNOWN: list[str] = []
 
 
+@cache
 def short(fullname: str) -> str:
     """Return `package.name`. An accelerator such as `_asyncio` counts as its package."""
     package, _, rest = fullname.partition(".")

@@ -6,7 +6,6 @@ own to those, and hooks the one call in it. It takes no call away from another p
 """
 
 from collections.abc import Callable
-from functools import cache
 
 from mypy import nodes
 from mypy.checker import DeferredNode, TypeChecker
@@ -16,7 +15,7 @@ from mypy.plugin import FunctionContext, Plugin
 from mypy.types import CallableType, NoneType, Type
 
 from ._check import check_module
-from ._syntax import TypeOf
+from ._types import mentions_error
 
 _MARKER = "<statusor>"
 
@@ -54,13 +53,16 @@ class StatusPlugin(Plugin):
         waiting = [each.node for each in checker.deferred_nodes if each.node.name != _MARKER]
         if not waiting:
             checker.deferred_nodes.clear()  # the rest have asked for another turn
-        types = checker._type_maps[0]
-        unfinished = [node.func if type(node) is nodes.Decorator else node for node in waiting]
-        check_module(checker.tree, _type_of(types), checker.errors, checker.options, unfinished)
-        checker.errors.set_file(
-            checker.path, checker.tree.fullname, checker.options, checker.tscope
-        )
+        types, tree, errors = checker._type_maps[0], checker.tree, checker.errors
+        if _imports_statusor(tree) or any(map(mentions_error, set(types.values()))):
+            unfinished = [node.func if type(node) is nodes.Decorator else node for node in waiting]
+            check_module(tree, types, errors, checker.options, unfinished)
+            errors.set_file(checker.path, tree.fullname, checker.options, checker.tscope)
         return context.default_return_type
+
+
+def _imports_statusor(tree: nodes.MypyFile) -> bool:
+    return any((symbol.fullname or "").startswith("statusor") for symbol in tree.names.values())
 
 
 def _is_reported(checker: TypeChecker) -> bool:
@@ -77,25 +79,6 @@ def _marker(checker: TypeChecker) -> tuple[DeferredNode, nodes.CallExpr]:
     if hasattr(function, "def_or_infer_vars"):  # or parallel workers skip it in their first round
         function.def_or_infer_vars = True
     return DeferredNode(function, None), call
-
-
-def _type_of(types: dict[nodes.Expression, Type]) -> TypeOf:
-    """mypy checks copies of a function that takes an AnyStr, so look for those by their places."""
-
-    @cache
-    def by_place() -> dict[object, Type]:
-        return {_place(node): type_ for node, type_ in types.items()}
-
-    def type_of(node: object) -> Type | None:
-        if not isinstance(node, nodes.Expression):
-            return None
-        return types.get(node) or by_place().get(_place(node))
-
-    return type_of
-
-
-def _place(node: nodes.Node) -> object:
-    return type(node), node.line, node.column, node.end_line, node.end_column
 
 
 def plugin(version: str) -> type[Plugin]:

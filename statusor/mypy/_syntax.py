@@ -3,9 +3,9 @@
 mypy's nodes know no parent, and its compiled visitors cannot be subclassed.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from mypy import nodes
 from mypy.argmap import map_actuals_to_formals
@@ -14,8 +14,6 @@ from mypy.nodes import CallExpr, Expression, FuncItem, MemberExpr, MypyFile, Nam
 from mypy.types import AnyType, CallableType, Instance, Type, TypeOfAny, get_proper_type
 
 from . import _names, _types
-
-TypeOf: TypeAlias = Callable[[Any], Type | None]
 
 # Each kind of node's children in its own scope, in the order in which they run.
 _CHILDREN = {
@@ -71,16 +69,20 @@ _DISPLAYS = (nodes.ListExpr, nodes.TupleExpr, nodes.SetExpr, nodes.DictExpr, nod
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
     for attribute in _ATTRIBUTES.get(type(node), ()):
-        _collect(getattr(node, attribute), found)
+        value = getattr(node, attribute)
+        if type(value) is list:
+            _flatten(value, found)
+        elif value is not None:
+            found.append(value)
     return found
 
 
-def _collect(value: object, found: list[Node]) -> None:
-    if isinstance(value, list | tuple):
-        for each in value:
-            _collect(each, found)
-    elif isinstance(value, Node):
-        found.append(value)
+def _flatten(values: Iterable[object], found: list[Node]) -> None:
+    for value in values:
+        if isinstance(value, Node):
+            found.append(value)
+        elif type(value) is list or type(value) is tuple:
+            _flatten(value, found)
 
 
 def within(root: Node) -> Iterator[Node]:
@@ -128,8 +130,8 @@ def operands(call: CallExpr) -> list[Expression]:
 class Module:
     """A module that mypy has checked."""
 
-    def __init__(self, tree: MypyFile, type_of: TypeOf) -> None:
-        self.tree, self.type_of = tree, type_of
+    def __init__(self, tree: MypyFile, types: Mapping[Any, Type]) -> None:
+        self.tree, self.type_of = tree, types.get
         self.scope = Scope(self, tree, None)
 
     def type_or_declared(self, node: Node) -> Type | None:
@@ -182,27 +184,36 @@ def _is_untyped_import(symbol: Node | None) -> bool:
     return isinstance(symbol, nodes.Var) and symbol.is_suppressed_import
 
 
+def _body_of(owner: Node) -> nodes.Block:
+    if isinstance(owner, MypyFile):
+        return nodes.Block(owner.defs)
+    assert isinstance(owner, FuncItem | nodes.ClassDef)
+    return owner.body if isinstance(owner, FuncItem) else owner.defs
+
+
 class Scope:
     """The code that one module, class, function or lambda runs itself."""
 
     def __init__(self, module: Module, node: Node, outer: "Scope | None") -> None:
         self.module, self.node, self.outer = module, node, outer
         self.type_of, self.name_of = module.type_of, module.name_of
-        self.nodes: list[Node] = []
+        # mypy checks copies of a function that takes an AnyStr, and only they have types.
+        self._checked = node.expanded[-1] if isinstance(node, FuncItem) and node.expanded else node
+        self.body = _body_of(self._checked)
+        # In the order in which they begin.
+        self.nodes: list[Node] = [self.body]
         self.parents: dict[Node, Node] = {}
-        if isinstance(node, FuncItem | nodes.ClassDef):
-            self.body = node.body if isinstance(node, FuncItem) else node.defs
-        else:
-            assert isinstance(node, MypyFile)
-            self.body = nodes.Block(node.defs)
-        self._add(self.body)
+        self._add_children(self.body)
+        self.calls = [node for node in self.nodes if type(node) is CallExpr]
+        self._callees: dict[Node | None, str] = {c: self.name_of(c.callee) for c in self.calls}
 
-    def _add(self, node: Node) -> None:
-        self.nodes.append(node)
+    def _add_children(self, node: Node) -> None:
         for child in children(node):
             if child not in self.parents:  # an overload's last item may be its `impl` too
+                self.nodes.append(child)
                 self.parents[child] = node
-                self._add(child)
+                if type(child) in _ATTRIBUTES:
+                    self._add_children(child)
 
     @cached_property
     def inner(self) -> list["Scope"]:
@@ -221,7 +232,7 @@ class Scope:
 
     @cached_property
     def _named(self) -> set[Hashable]:
-        arguments = self.node.arguments if isinstance(self.node, FuncItem) else []
+        arguments = self._checked.arguments if isinstance(self._checked, FuncItem) else []
         names = {node.node for node in self.nodes if type(node) is NameExpr}
         return {*names, *(argument.variable for argument in arguments)}
 
@@ -230,13 +241,16 @@ class Scope:
         return {variable for scope in self.descendants() for variable in scope._named}
 
     @cached_property
-    def calls(self) -> list[CallExpr]:
-        return [node for node in self.nodes if type(node) is CallExpr]
-
-    @cached_property
     def fallible(self) -> list[Node]:
-        """The expressions whose types mention Error. Most functions have none."""
-        return [node for node in self.nodes if _types.mentions_error(self.type_of(node))]
+        """The expressions whose types mention Error, but for callees. Most functions have none."""
+        callees, type_of = {call.callee for call in self.calls}, self.type_of
+        return [
+            node
+            for node in self.nodes
+            if (type_ := type_of(node)) is not None
+            and node not in callees
+            and _types.mentions_error(type_)
+        ]
 
     @cached_property
     def results(self) -> list[Node]:
@@ -258,7 +272,7 @@ class Scope:
         ) or _types.can_be_error(self.type_of(node))
 
     def callee_of(self, node: Node | None) -> str:
-        return self.name_of(node.callee) if isinstance(node, CallExpr) else ""
+        return self._callees.get(node, "")
 
     def outwards(self, node: Node) -> Iterator[tuple[Node, Node]]:
         """Yield (child, parent), from `node` up to this scope's body."""
@@ -277,7 +291,7 @@ class Scope:
         return holder.original_decorators[::-1] if isinstance(holder, nodes.Decorator) else []
 
     def decorator_name(self, decorator: Node) -> str:
-        return self.callee_of(decorator) or self.name_of(decorator)
+        return self.name_of(decorator.callee if isinstance(decorator, CallExpr) else decorator)
 
     def is_under(self, names: frozenset[str]) -> bool:
         return any(self.decorator_name(decorator) in names for decorator in self.decorators)
@@ -288,6 +302,9 @@ class Scope:
         if _names.package_of(name) == "statusor":
             return name in _names.PROPAGATES | _names.CATCHES
         reference = decorator.callee if isinstance(decorator, CallExpr) else decorator
+        symbol = getattr(reference, "node", None)
+        if getattr(symbol, "is_argument", False) and not _types.returns(declared_type(reference)):
+            return True  # it could be anything, as a test's fixture could
         results = _types.returns(declared_type(reference))
         results += [inner for result in results for inner in _types.returns(result)]
         return any(map(_types.mentions_error, results))

@@ -8,9 +8,11 @@ from mypy.types import (
     FunctionLike,
     Instance,
     NoneType,
+    Overloaded,
     ProperType,
     TupleType,
     Type,
+    TypeAliasType,
     TypeVarType,
     UninhabitedType,
     UnionType,
@@ -169,26 +171,31 @@ def is_vague(type_: Type | None) -> bool:
     return is_object(type_) or is_any(type_)
 
 
-def mentions_error(type_: Type | None, depth: int = _DEEPEST) -> bool:
+def mentions_error(type_: Type | None, depth: int = 2 * _DEEPEST) -> bool:
     """Return whether Error stands anywhere in a type, but for the parameters of a function.
 
     This runs on every expression, and is written for speed.
     """
-    proper = get_proper_type(type_)
-    parts: Sequence[Type]
-    if type(proper) is Instance:
-        if proper.type.fullname.startswith("statusor.") and _can_fail(proper):
+    parts: Sequence[Type | None]
+    if type(type_) is Instance:
+        if type_.type.fullname.startswith("statusor.") and _can_fail(type_):
             return True
-        parts = proper.args
-    elif type(proper) is UnionType or type(proper) is TupleType:
-        parts = proper.items
-    elif isinstance(proper, FunctionLike):
-        parts = [item.ret_type for item in proper.items]
-    elif type(proper) is TypeVarType:
-        parts = [proper.upper_bound]
+        parts = type_.args
+    elif type(type_) is CallableType:
+        parts = [type_.ret_type]
+    elif type(type_) is UnionType or type(type_) is TupleType or type(type_) is Overloaded:
+        parts = type_.items
+    elif type(type_) is TypeVarType:
+        parts = [type_.upper_bound]
+    elif type(type_) is TypeAliasType:
+        # To expand `Json = int | list[Json] | dict[str, Json]` at every turn would take long.
+        parts, depth = [get_proper_type(type_)], depth // 2 if type_.is_recursive else depth
     else:
         return False
-    return bool(parts and depth) and any(mentions_error(part, depth - 1) for part in parts)
+    for part in parts if depth else ():  # noqa: SIM110
+        if mentions_error(part, depth - 1):
+            return True
+    return False
 
 
 def signatures(type_: Type | None) -> list[CallableType]:

@@ -29,10 +29,8 @@ _HARMS = [
 def check_callbacks(scope: Scope) -> Iterator[Finding]:
     for function in scope.fallible:
         call = scope.parents[function]
-        is_given = isinstance(call, CallExpr) and function is not call.callee
-        if not is_given or not _types.returns_error(scope.type_of(function)):
+        if not isinstance(call, CallExpr) or not _types.returns_error(scope.type_of(function)):
             continue
-        assert isinstance(call, CallExpr)
         harm = _harm(call.callee, scope) if function is _main_function(call, scope) else None
         if harm := harm or _discards(call, function, scope):
             yield Finding(UNSEEN, function, harm)

@@ -14,6 +14,16 @@ from ._conditions import is_truth_test
 from ._syntax import COMPREHENSIONS, Scope, method_called, variable_of
 
 _SEQUENCES = (nodes.TupleExpr, nodes.ListExpr)
+_CAN_STORE = {
+    *COMPREHENSIONS,
+    nodes.AssignmentStmt,
+    nodes.AssignmentExpr,
+    nodes.OperatorAssignmentStmt,
+    nodes.ForStmt,
+    nodes.WithStmt,
+    nodes.DelStmt,
+    CallExpr,
+}
 # What a future offers that does not tell how it ended.
 _BLIND_TO_OUTCOME = ("done", "running", "cancelled", "exception", "get_name", "set_name")
 
@@ -58,10 +68,11 @@ class Variables:
         # The locals that were only ever given a new container, which nothing else can hold.
         self._aliases: set[Hashable] = set()
         self._own: set[Hashable] = set()
-        for node in scope.nodes:
+        statements = [node for node in scope.nodes if type(node) in _CAN_STORE]
+        for node in statements:
             for target, source, is_whole in _bindings(node):
                 self._bind(target, source, is_whole)
-        for node in scope.nodes:
+        for node in statements:
             self._add(node)
         followed = {variable_of(node) for node in scope.results}
         followed |= {assignment.variable for assignment in self.assignments.values()}

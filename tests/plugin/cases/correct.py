@@ -492,3 +492,9 @@ def passes_a_function_to_a_callback(stack: contextlib.ExitStack, case: unittest.
     stack.callback(run_and_log, save)
     with case.assertRaises(TypeError):
         save()
+
+
+def takes_any_decorator(decorate: Any) -> None:
+    @decorate  # type: ignore
+    def size() -> int:
+        return assign_or_return(find())

@@ -145,6 +145,9 @@ def read_by_name() -> str:
 
 def checked_once_for_each_type(text: AnyStr) -> AnyStr:
     save()  # error: unused-status
+    status = save()  # error: unused-status
+    if text:
+        ignore_error(status)
     return text
 
 
