@@ -7,15 +7,17 @@ import sys
 from collections.abc import Iterator
 
 from mypy import build
-from mypy.errorcodes import IMPORT_NOT_FOUND
+from mypy.errorcodes import ATTR_DEFINED, IMPORT_NOT_FOUND
 from mypy.errors import CompileError, Errors
 from mypy.main import maybe_write_junit_xml, process_options, show_messages
+from mypy.nodes import ImportFrom
 from mypy.options import Options
 from mypy.plugin import Plugin, ReportConfigContext
 from mypy.util import FancyFormatter, hard_exit
 
 from ._check import check_module
 from ._names import package_of
+from ._scopes import is_untyped_import
 
 _RECURSION_LIMIT = 2**14  # mypy's own
 _CLEAN, _FOUND, _NOT_CHECKED = range(3)
@@ -34,7 +36,10 @@ def main(arguments: list[str]) -> int:
         return _NOT_CHECKED
     modules = [result.graph[source.module] for source in sources]
     packages = {"statusor", *map(package_of, names)}
-    missing = {module: list(_missing_imports(module, packages)) for module in modules}
+    missing = {
+        module: [*_missing_imports(module, packages), *_missing_names(module, packages)]
+        for module in modules
+    }
     errors = result.manager.errors
     errors.reset()  # which drops mypy's own
     for module in modules:
@@ -100,6 +105,21 @@ def _missing_imports(module: build.State, packages: set[str]) -> Iterator[tuple[
         is_excused = options.ignore_missing_imports and options.ignore_missing_imports_per_module
         if line and (line in lines or (package_of(name) in packages and not is_excused)):
             yield line, name
+
+
+def _missing_names(module: build.State, packages: set[str]) -> Iterator[tuple[int, str]]:
+    """Yield the same for `from package import name`, where it is neither a name nor a module."""
+    assert module.tree is not None
+    reported = module.manager.errors.error_info_map.get(module.xpath, [])
+    lines = {info.line for info in reported if info.code is ATTR_DEFINED}
+    for statement in module.tree.imports:
+        if not isinstance(statement, ImportFrom) or statement.line not in lines:
+            continue
+        is_own = statement.relative or package_of(statement.id) in packages
+        for name, alias in statement.names if is_own else []:
+            symbol = module.tree.names.get(alias or name)
+            if symbol is not None and is_untyped_import(symbol.node):
+                yield statement.line, name
 
 
 def _show_blockers(file: str | None, messages: list[str], is_serious: bool) -> None:

@@ -11,7 +11,7 @@ from mypy.types import Type
 from . import _commits, _early_returns, _unchecked, _unseen, _unused
 from ._findings import Finding
 from ._flow import Flow
-from ._syntax import Module, Scope
+from ._scopes import Module, Scope
 
 
 def check_module(

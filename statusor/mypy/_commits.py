@@ -9,7 +9,8 @@ from mypy.types import Instance, Type
 from . import _names, _types
 from ._findings import COMMITS, UNSEEN, Finding
 from ._flow import Flow
-from ._syntax import Scope, within
+from ._scopes import Scope
+from ._syntax import within
 
 _HOW = "leave with assign_or_return, return_if_error or return_error"
 
@@ -57,12 +58,22 @@ def _is_transaction(type_: Type) -> bool:
 
 
 def _failing_returns(block: nodes.WithStmt, scope: Scope, flow: Flow) -> Iterator[Node]:
-    for node in within(block.body):
-        if isinstance(node, nodes.ReturnStmt) and node.expr and not flow.is_rolled_back(node):
-            type_ = scope.type_of(node.expr)
-            is_doubtful = _types.is_error(type_) or flow.is_doubtful(node.expr)
-            if _types.can_be_error(type_) and scope.can_fail(node.expr) and is_doubtful:
-                yield node
+    inside = list(within(block.body))
+    written = set(map(flow.variables.writes.get, inside))
+    for node in inside:
+        if not isinstance(node, nodes.ReturnStmt) or not node.expr or flow.is_rolled_back(node):
+            continue
+        # A result from before the block says nothing of it, as when the block records a failure.
+        if (
+            isinstance(node.expr, nodes.NameExpr)
+            and node.expr.kind == nodes.LDEF
+            and node.expr.node not in written
+        ):
+            continue
+        type_ = scope.type_of(node.expr)
+        is_doubtful = _types.is_error(type_) or flow.is_doubtful(node.expr)
+        if _types.can_be_error(type_) and scope.can_fail(node.expr) and is_doubtful:
+            yield node
 
 
 def _check_ends(blocks: list[nodes.WithStmt], scope: Scope, flow: Flow) -> Iterator[Finding]:

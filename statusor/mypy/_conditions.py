@@ -6,7 +6,8 @@ from mypy import nodes, patterns
 from mypy.nodes import CallExpr, Node
 
 from . import _names, _types
-from ._syntax import COMPREHENSIONS, Scope, within
+from ._scopes import Scope
+from ._syntax import COMPREHENSIONS, within
 
 
 class ErrorTest(NamedTuple):

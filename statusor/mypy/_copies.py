@@ -7,7 +7,8 @@ from mypy.nodes import CallExpr, IndexExpr, Node
 
 from . import _names, _types
 from ._flow import Flow
-from ._syntax import Scope, items_of, method_called, operands, variable_of
+from ._scopes import Scope
+from ._syntax import items_of, method_called, operands, variable_of
 from ._variables import Assignment, Read
 
 

@@ -7,7 +7,8 @@ from mypy.nodes import CallExpr, Expression, Node, RefExpr
 
 from . import _names, _types
 from ._findings import MISSING, SWALLOWED, Finding
-from ._syntax import Scope, children, within
+from ._scopes import Scope
+from ._syntax import children, within
 
 
 def check(scope: Scope) -> Iterator[Finding]:

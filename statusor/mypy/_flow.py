@@ -5,9 +5,8 @@ which keeps a long function cheap. Paths meet by union, and loops repeat until n
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import NamedTuple
 
 from mypy import nodes, patterns
@@ -15,7 +14,8 @@ from mypy.nodes import CallExpr, Node
 
 from . import _names, _types
 from ._conditions import classes_matched, error_test, names_error, partial_type_test
-from ._syntax import Scope, children, method_called, variable_of
+from ._scopes import Scope
+from ._syntax import children, method_called, variable_of
 from ._variables import Assignment, Variables
 
 # Stands among the variables for "no rollback since the last `with` began".
@@ -100,7 +100,7 @@ class Flow:
 
     def _visit(self, *nodes_in_order: Node | None) -> None:
         for node in filter(None, nodes_in_order):
-            if (special := _visitor_of(type(node))) is not None:
+            if (special := _VISITORS.get(type(node))) is not None:
                 special(self, node)
             else:
                 self._visit(*children(node))
@@ -345,6 +345,9 @@ class Flow:
     _visit_DictionaryComprehension = _visit_GeneratorExpr
 
 
-@cache
-def _visitor_of(kind: type) -> Callable[[Flow, Node], None] | None:
-    return getattr(Flow, f"_visit_{kind.__name__}", None)
+# The method `_visit_X` follows a node of class X. Any other node just runs its children.
+_VISITORS = {
+    getattr(nodes, name.removeprefix("_visit_")): method
+    for name, method in vars(Flow).items()
+    if name.startswith("_visit_")
+}

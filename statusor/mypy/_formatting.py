@@ -7,7 +7,7 @@ from mypy import nodes
 from mypy.nodes import CallExpr, MemberExpr, Node, StrExpr
 
 from . import _names, _types
-from ._syntax import Scope
+from ._scopes import Scope
 
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]*\))?[-+ #0-9.]*([a-zA-Z%])")
 

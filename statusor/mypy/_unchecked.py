@@ -12,7 +12,8 @@ from ._conditions import alternatives, classes_matched, error_test, is_truth_tes
 from ._findings import UNCHECKED, Finding
 from ._flow import Flow
 from ._formatting import conversion_of
-from ._syntax import Scope, is_item, items_of, parameter_types, variable_of
+from ._scopes import Scope, parameter_types
+from ._syntax import is_item, items_of, variable_of
 
 _HOW = "check it first with is_error, assign_or_return or value_or"
 

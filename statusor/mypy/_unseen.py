@@ -11,7 +11,7 @@ from mypy.nodes import CallExpr, Context, Node
 from . import _names, _types
 from ._commits import commits
 from ._findings import UNSEEN, Finding
-from ._syntax import Module, Scope, parameter_types
+from ._scopes import Module, Scope, parameter_types
 
 _ADAPT = "wrap the decorator in sees_errors(...), or put @throws below it"
 _THROW = "decorate the function with @throws"

@@ -9,7 +9,8 @@ from . import _names, _types
 from ._copies import Copies, reads_future, removes_item
 from ._findings import UNUSED, Finding
 from ._flow import Flow
-from ._syntax import COMPREHENSIONS, Scope, children, variable_of
+from ._scopes import Scope
+from ._syntax import COMPREHENSIONS, children, variable_of
 from ._variables import Assignment, selects_other_part
 
 _HOW = "check it, return it, pass it to assign_or_return or return_if_error, or call ignore_error"

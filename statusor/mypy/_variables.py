@@ -11,7 +11,8 @@ from mypy.types import Type
 
 from . import _names, _types
 from ._conditions import is_truth_test
-from ._syntax import COMPREHENSIONS, Scope, method_called, variable_of
+from ._scopes import Scope
+from ._syntax import COMPREHENSIONS, method_called, variable_of
 
 _SEQUENCES = (nodes.TupleExpr, nodes.ListExpr)
 _CAN_STORE = {

@@ -94,6 +94,7 @@ def test_it_checks_functions_with_no_annotations(project):
         ("from helpers import save", "", '"helpers"'),
         ("from app.gone import save", "ignore_missing_imports = True", '"app.gone"'),
         ("from .gone import save", "ignore_missing_imports = True", '"app.gone"'),
+        ("from . import gone", "", '"gone"'),
         ("import statusor", "[mypy-statusor]\nfollow_imports = skip", '"statusor"'),
         ("def save(:", "", "[syntax]"),
         ("", "plugins = absent", "absent"),

@@ -59,6 +59,31 @@ def second() -> Status:
     assert reported_errors(project.output("statusor.mypy", "app.py")) == expected_errors([path])
 
 
+def test_statusors_other_functions(project):
+    skipped = "[mypy-torch.*,httpx,requests,fastapi.*,starlette.*,google.*]"
+    project.configure(skipped, "follow_imports = skip", "follow_imports_for_stubs = True")
+    source = """\
+from typing import Any
+from library import save
+from statusor import Code, Error, intercept, is_error
+from statusor_http import from_response
+from statusor_ranks import agree
+
+def drops(error: Error, detail: Any, response: Any) -> None:
+    error.with_detail(detail)  # error: unused-status
+    error.with_message("no")  # error: unused-status
+    error.redacted()  # error: unused-status
+    Error.received(Code.INTERNAL, "no")  # error: unused-status
+    error.detail(int)
+    agree(save())  # error: unused-status
+    from_response(response)  # error: unused-status
+    print(is_error(agree(from_response(response))), intercept(save, print))
+"""
+    project.copy("cases/library.py")
+    path = project.write("app.py", source)
+    assert reported_errors(project.output("statusor.mypy", "app.py")) == expected_errors([path])
+
+
 # That what is reported does go wrong, and what is not reported does not
 
 

@@ -1,6 +1,7 @@
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from library import fetch, find, save
 
@@ -106,3 +107,26 @@ def settled_in_time(connection: sqlite3.Connection, flag: bool) -> Status:
             print("making it")
     print(is_error(size))
     return first_error(status, other)
+
+
+def records_a_failure(connection: sqlite3.Connection) -> Status:
+    status = save()
+    with connection:
+        connection.execute("insert into outcomes values (?)", [status.code])
+        return status
+
+
+T = TypeVar("T")
+
+
+async def later(function: Callable[[], T]) -> T:
+    return function()
+
+
+async def generic_calls_make_no_error(
+    connection: sqlite3.Connection, counts: dict[str, int]
+) -> StatusOr[int]:
+    with connection:
+        if counts:
+            return counts.get("a", 0)
+        return await later(int)
