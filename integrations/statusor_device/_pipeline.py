@@ -85,14 +85,13 @@ def data_to_tensors(
     return arrays if convert is None else assign_or_return(batch.converted(arrays, convert))
 
 
+@propagates
 def converter(to: str) -> StatusOr[Converter | None]:
+    """Return what turns arrays into the results that `to` names, or None if they already are."""
     if not isinstance(to, str) or to not in ("numpy", "torch"):
         return invalid_argument_error(f"to must be 'numpy' or 'torch', not {to!r}")
-    return None if to == "numpy" else _torch_converter()
-
-
-@propagates
-def _torch_converter() -> StatusOr[Converter]:
+    if to == "numpy":
+        return None
     client: Any = assign_or_return(get_client("torch"))
     convert: Converter = client.as_results
     return convert
