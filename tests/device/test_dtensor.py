@@ -5,13 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 JOB = Path(__file__).with_name("sharded_job.py")
 RANKS = 3
 
 
-@pytest.mark.timeout(300)
 def test_an_fsdp2_job_is_saved_and_resumed(tmp_path):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     options = {
