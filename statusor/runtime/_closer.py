@@ -22,12 +22,10 @@ class Closer(Waiter):
         while self.stirred:
             job = self.stirred.pop()
             if job.future is not None and not job.awaited:
-                self.stirred.append(job)
+                self.stirred.append(job)  # it is under way, so the rest need no look yet
                 return []
             self._waiting[job] = None
-        for job in [*self._waiting]:
-            if job.future is not None and _can_go_on(job):
-                return []
+        for job in [*self._waiting]:  # keep those that await a future which is not a job's
             if job.future is None or self._jobs.keys() >= {*job.awaited}:
                 del self._waiting[job]
         # With nothing outside, the jobs await each other in a ring.
@@ -38,5 +36,6 @@ class Closer(Waiter):
 
 
 def _can_go_on(job: Job) -> bool:
+    """Word of a settled future may still be on its way, on another thread."""
     awaited = [*job.awaited]
     return not awaited or any(future.done() for future in awaited)

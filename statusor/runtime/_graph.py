@@ -29,7 +29,7 @@ class TaskGraph:
         self._parents: list[tuple[int, ...]] = []
 
     def add(self, task: AsyncTask, after: Iterable[Node] = ()) -> Node:
-        """Add a task that starts when all the nodes in `after` have succeeded."""
+        """Add a task that starts when the nodes in `after`, of this graph, have all succeeded."""
         if not isinstance(task, AsyncTask):
             raise TypeError(f"a graph is made of AsyncTask objects, not {type(task).__name__}")
         try:
@@ -48,7 +48,8 @@ class TaskGraph:
         """Run on one scheduler, or on a mapping from device to scheduler.
 
         An error that an op returns is returned, and an exception that it raises is raised again.
-        After a failure no op starts, and those that are running are waited for.
+        After a failure no op starts, and those that are running are waited for. After `timeout`
+        seconds the run stops with DEADLINE_EXCEEDED. A missing device is INVALID_ARGUMENT.
         """
         check_timeout(timeout)
         run = self._prepare(schedulers)

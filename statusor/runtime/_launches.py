@@ -39,9 +39,7 @@ class Launches:
         """
         if type(error) is not Error:
             raise TypeError(f"poison takes an Error, not {type(error).__name__}")
-        with self._lock:
-            futures = list(self._pending.get(launch_id, ()))
-        return fail_all(futures, Failure(error))
+        return fail_all([*self._pending.get(launch_id, ())], Failure(error))
 
     @staticmethod
     def _forget(key: "tuple[Launches, Hashable]", future: StatusFuture[Any]) -> None:

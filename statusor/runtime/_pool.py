@@ -1,4 +1,8 @@
-"""A scheduler's unfinished jobs, from admission to closing."""
+"""A scheduler's unfinished jobs, from admission to closing.
+
+Only admission takes the lock. After it, each step of a job is one operation on a dict or a set,
+and does no harm if it is taken twice, by two threads or after an interrupt.
+"""
 
 from collections.abc import Callable, Hashable
 from contextvars import copy_context
@@ -23,8 +27,7 @@ class Pool:
     def __init__(self, max_pending: int | None) -> None:
         self.queue: ReadyQueue[Job] = ReadyQueue()
         self.launches = Launches()
-        # A job is admitted wholly before closing begins, or after. The lock is held across no call
-        # on that path: a thread can lose the GIL at a call, and the others would queue behind it.
+        # A job is admitted wholly before closing begins, or wholly after.
         self._lock = Lock()
         self._closing = self.aborted = False
         self._jobs: dict[StatusFuture[Any], Job] = {}
@@ -47,7 +50,7 @@ class Pool:
                 settle(future, Failure(refusal))
                 return
             if launch is not None:
-                listen(future, (job,), self._on_own_future)
+                listen(future, (job,), self._on_own_future)  # the key `job` is for what it awaits
                 self.launches.track(launch, future)
             inputs = []
             for argument in args:
@@ -66,9 +69,9 @@ class Pool:
         with self._lock:
             if self._closing and (self.aborted or parent is None or not parent.may_submit):
                 return failed_precondition_error("the scheduler is closed")
-            if self._max_pending is not None:
-                if len(self._counted) >= self._max_pending:
-                    return resource_exhausted_error(f"{self._max_pending} tasks are pending")
+            if (limit := self._max_pending) is not None:
+                if len(self._counted) >= limit:
+                    return resource_exhausted_error(f"the scheduler is full (max_pending={limit})")
                 self._counted[job] = None
             self._jobs[future] = job
         return None
@@ -101,7 +104,6 @@ class Pool:
         return None
 
     def _on_result(self, job: Job, future: StatusFuture[Any]) -> Call:
-        self._stir(job)
         return partial(self.end, job), peek(future)
 
     def _on_wait_over(self, job: Job, future: StatusFuture[Any]) -> None:
@@ -117,7 +119,7 @@ class Pool:
             return
         job.running, future = True, job.future
         try:
-            if future is None or future.done() or self.aborted:
+            if future is None or future.done():  # poisoned, and this pool may not know yet
                 return self._cancel([job])
             outcome = outcome_of(*call)
             del call
@@ -170,6 +172,7 @@ class Pool:
             self._stir(job)
 
     def _stir(self, job: Job) -> None:
+        """Tell whoever is closing that `job` can go on, has begun to wait, or is over."""
         for closer in [*self._closers]:
             closer.stirred.append(job)
             closer.wake()

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeAlias
 from .. import OK, Code, Error, OkStatus, cancelled_error, invalid_argument_error
 from ._future import StatusFuture, call_later, listen, peek, settle
 from ._lock import Lock
-from ._outcome import PENDING, Failure, Outcome
+from ._outcome import Failure, Outcome
 from ._scheduler import Scheduler
 
 Schedulers: TypeAlias = Scheduler | Mapping[Any, Scheduler]
@@ -46,8 +46,7 @@ class Run:
         self._submitted: set[Place] = set()
         self._running: set[Place] = set()
         self._failures: list[tuple[Failure, str | None]] = []
-        self._stopped = False
-        self._verdict: Outcome = PENDING
+        self._stopped = self._ended = False
 
     def start(self) -> StatusFuture[OkStatus]:
         future = self._future = StatusFuture()
@@ -63,7 +62,7 @@ class Run:
         """End now, without waiting for running ops. An earlier failure still wins."""
         with self._lock:
             self._stopped = True
-            if self._verdict is PENDING:
+            if not self._ended:
                 self._failures.append((Failure(error), None))
             self._running.clear()
         self._end_if_due()
@@ -102,7 +101,7 @@ class Run:
             self._running.discard(place)
             if type(failure := peek(future)) is Failure:
                 self._stopped = True
-                if self._verdict is PENDING:
+                if not self._ended:
                     self._failures.append((failure, ops[step].name))
                 elif failure.error.code is Code.CANCELLED:
                     failure.read = True
@@ -123,12 +122,10 @@ class Run:
             future = self._future
             if future is None or (self._running if self._stopped else self._tasks_left):
                 return
-            if self._verdict is PENDING:
-                self._verdict = self._outcome()
-            verdict = self._verdict
-        settle(future, verdict)
+            self._ended, outcome = True, self._outcome()
+        settle(future, outcome)
         with self._lock:
-            self._future, self._verdict, self._failures = None, None, []
+            self._future, self._failures = None, []
 
     def _outcome(self) -> Outcome:
         if not self._failures:

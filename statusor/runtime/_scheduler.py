@@ -89,7 +89,8 @@ class Scheduler:
         """Call `function` in a copy of this context, once the futures among `args` have values.
 
         If one of them fails, `function` is skipped and its future gets that error. It may return
-        a value, an error or a future, or raise. A higher `priority` runs first.
+        a value, an error or a future, or raise. A higher `priority` runs first. A closed scheduler
+        gives a future that holds FAILED_PRECONDITION, and a full one RESOURCE_EXHAUSTED.
         """
         if not callable(function):
             raise TypeError(f"submit takes a function, not {type(function).__name__}")

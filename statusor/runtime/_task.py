@@ -11,7 +11,10 @@ from ._scheduler import Scheduler
 
 @final
 class Op:
-    """A function of no arguments, with a name for messages and the device that it runs on."""
+    """A function of no arguments, with a name for messages and the device that it runs on.
+
+    It fails by returning an error or raising. If it returns a future, it ends when that does.
+    """
 
     def __init__(
         self, fn: Callable[[], object], name: str | None = None, device: Hashable = "cpu"
@@ -25,7 +28,10 @@ class Op:
 
 @final
 class AsyncTask:
-    """One or more ops on one device. They run in order, and stop at the first failure."""
+    """One or more ops on one device. They run in order, and stop at the first failure.
+
+    No ops, or ops on different devices, are a ValueError.
+    """
 
     def __init__(self, ops: Iterable[Op]) -> None:
         self.ops = tuple(ops)
@@ -38,5 +44,5 @@ class AsyncTask:
         self.device = devices[0]
 
     def run(self, scheduler: Scheduler) -> StatusFuture[OkStatus]:
-        """Start the chain afresh. A failure's message names the op."""
+        """Start the chain afresh. The future holds `OK`, or an error that names the op."""
         return Run([self.ops], [()], scheduler).start()

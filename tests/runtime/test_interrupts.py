@@ -2,16 +2,18 @@
 
 # ruff: noqa: B023 (each closure is done with before its loop turns)
 
+import asyncio
 import contextlib
 import itertools
 import os
 import sys
 import threading
+import traceback
 
 import pytest
 
 import statusor.runtime
-from statusor import OK, Code, aborted_error, is_error
+from statusor import OK, Code, aborted_error, from_exception, is_error
 from statusor.runtime import AsyncTask, Op, Promise, Scheduler
 from support import output_of
 
@@ -27,8 +29,11 @@ def ctrl_c(point, function):
     def profile(frame, event, called):
         if event == "c_return" and called.__name__ == "__enter__" and sys.version_info >= (3, 15):
             return  # only 3.14 can raise it there
-        code = frame.f_code
-        in_runtime = code.co_filename.startswith(RUNTIME) and code.co_name != "__del__"
+        # Python ignores what a finalizer raises.
+        finalizing = any(
+            each.f_code.co_name == "__del__" for each, _ in traceback.walk_stack(frame)
+        )
+        in_runtime = frame.f_code.co_filename.startswith(RUNTIME) and not finalizing
         if in_runtime and event in ("call", "c_return") and next(points) == point:
             raise KeyboardInterrupt
 
@@ -60,7 +65,7 @@ def overflow(point, function):
 
 
 @pytest.fixture(params=[ctrl_c, overflow])
-def interrupts(request):
+def interrupts(request, no_collector):
     """One function for each point, which makes a call and interrupts it there."""
 
     def each():
@@ -112,7 +117,33 @@ def test_all_dependents_settle(interrupts, move, then):
         promise.set(None)
 
 
-def test_a_thread_that_is_closing_finishes_it():
+@pytest.mark.parametrize("result", [1, PEER_DIED])
+def test_the_next_set_finishes_it_or_finds_it_not_begun(interrupts, result):
+    for interrupt in interrupts:
+        promise = Promise()
+        standard = promise.future.to_concurrent()
+        interrupt(lambda: promise.set(result))
+        on_another_thread(lambda: Promise().set(None))
+        assert standard.done() == promise.future.done()
+        promise.set(result)
+        assert (
+            from_exception(raised) is result if (raised := standard.exception(0)) else result == 1
+        )
+
+
+def test_an_awaiter_wakes(interrupts):
+    async def main(interrupt):
+        promise = Promise()
+        task = asyncio.ensure_future(promise.future)
+        await asyncio.sleep(0)
+        interrupt(lambda: promise.set(1))
+        promise.set(1)
+        return await asyncio.wait_for(task, LONG)
+
+    assert {asyncio.run(main(interrupt)) for interrupt in interrupts} == {1}
+
+
+def test_a_thread_that_is_closing_finishes_it(no_collector):
     for point in itertools.count():
         scheduler, promise = Scheduler(1), Promise()
         waiting = scheduler.submit(promise.future.result)
@@ -128,7 +159,7 @@ def test_a_thread_that_is_closing_finishes_it():
     assert waiting.result(0) == 1
 
 
-def test_one_ctrl_c_in_a_cascade_needs_no_second_call():
+def test_one_ctrl_c_in_a_cascade_needs_no_second_call(no_collector):
     with Scheduler(1) as scheduler:
         promise = Promise()
         chain = [promise.future]

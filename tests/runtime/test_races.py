@@ -25,6 +25,8 @@ from statusor.runtime import (
     Scheduler,
     TaskGraph,
     _calls,
+    _future,
+    _waiting,
 )
 from statusor.testing import assert_error
 from support import Box, Gate
@@ -86,6 +88,12 @@ class Race:
             self.paused = True
             self.in_time = bool(concurrent.futures.wait([self._running], RIVAL_SECONDS).done)
         return self._trace
+
+
+@pytest.fixture(autouse=True)
+def no_naps(monkeypatch):
+    """A thread that woke by itself would hide a lost wake."""
+    monkeypatch.setattr(_waiting, "NAP_SECONDS", 1000)
 
 
 @pytest.fixture
@@ -167,11 +175,13 @@ def test_a_dropped_promise_and_a_callback(races, paused):
         assert future.result(LONG).code is Code.ABORTED and called.wait(LONG)
 
 
-def test_a_dropped_promise_waits_for_no_lock():
+@pytest.mark.parametrize("thread", ["same", "other"])
+def test_a_promise_that_is_dropped_while_its_future_is_locked(thread):
     holder = [Promise()]
     future = holder[0].future
     with future._lock:
-        in_background(holder.clear).result(LONG)
+        holder.clear() if thread == "same" else in_background(holder.clear).result(LONG)
+        assert not future.done()
     assert_error(future.result(LONG), Code.ABORTED)
 
 
@@ -196,6 +206,17 @@ def test_two_dropped_promises(races, no_collector):
             assert called.acquire(timeout=LONG)
         race.finish()
         assert any(called.acquire(timeout=0.01) for _ in range(LONG * 100))
+
+
+def test_two_threads_take_unfinished_calls(races):
+    for race in races:
+        made = []
+        _calls.process.unfinished.append((made.append, "old"))
+        race.against(lambda: (_calls.run(), _calls.process.unfinished.append((made.append, "new"))))
+        _calls.run()
+        race.finish()
+        _calls.run()
+        assert sorted(made) == ["new", "old"]
 
 
 def test_two_arguments(races, scheduler):
@@ -358,6 +379,75 @@ def test_close_cancels_nothing_that_will_be_fed(races, feeder, paused):
         assert fed.result(0) == 1
 
 
+def settled_down(closing):
+    """Give a closing scheduler the time to look at its jobs, and perhaps to err."""
+    concurrent.futures.wait([closing], RIVAL_SECONDS * 2)
+
+
+@pytest.mark.parametrize("feeder", ["queued", "blocked", "timed out"])
+def test_close_looks_again_at_a_job_that_can_go_on(monkeypatch, feeder):
+    def slow_to_wake(*args):
+        sleep_until(*args)
+        if threading.current_thread() in feeders:
+            threading.Event().wait(RIVAL_SECONDS * 10)
+
+    def feed(_):
+        feeders.append(threading.current_thread())
+        source.status(RIVAL_SECONDS * 10 if feeder == "timed out" else None)
+        go.set(None)
+        gate()
+        food.set(1)
+
+    sleep_until, feeders = _waiting.Waiter.sleep_until, []
+    monkeypatch.setattr(_waiting.Waiter, "sleep_until", slow_to_wake)
+    scheduler, go, food, gate, fed = Scheduler(2), Promise(), Promise(), Gate(), Promise()
+    source = scheduler.submit(
+        lambda: go.future.result() or fed.set(scheduler.submit(abs, food.future))
+    )
+    scheduler.submit(feed, source if feeder == "queued" else None)
+    settled_down(closing := in_background(scheduler.close))
+    if feeder != "timed out":
+        go.set(None)
+    gate.entered.wait()
+    settled_down(closing)
+    gate.open()
+    closing.result(LONG)
+    assert fed.future.result(0).result(0) == 1
+
+
+def test_close_and_a_wait_that_ends_while_it_looks(races):
+    for race in races:
+        scheduler, go, food, gate = Scheduler(1), Promise(), Promise(), Gate()
+        fed = scheduler.submit(abs, food.future)
+        scheduler.submit(lambda: (go.future.result(), gate(), food.set(1)))
+        scheduler.submit(int).result()
+        _future._claim(go.future, None)  # as by a thread that is slow to tell the listeners
+
+        def close():
+            race.against(lambda: _future._notify(go.future))
+            scheduler.close()
+
+        settled_down(closing := in_background(close))
+        race.finish()
+        settled_down(closing)
+        gate.open()
+        closing.result(LONG)
+        assert fed.result(0) == 1
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_close_wakes_when_the_last_job_ends_or_begins_to_wait(scheduler, waits):
+    never = Promise()
+    future = scheduler.submit(gate := Gate(never.future if waits else MISSING))
+    settled_down(closing := in_background(scheduler.close))
+    gate.open()
+    closing.result(LONG)
+    assert (future.result(0).code, never.set(None)) == (
+        Code.CANCELLED if waits else Code.NOT_FOUND,
+        True,
+    )
+
+
 @pytest.mark.parametrize("result", [1, MISSING])
 def test_close_and_an_outside_future_that_has_just_settled(races, result):
     for race in races:
@@ -386,7 +476,7 @@ def test_two_ops_end_together(races, scheduler):
         assert (future.result(LONG), ran) == (OK, [1])
 
 
-def test_two_ops_fail_together(races, scheduler, caplog):
+def test_two_ops_fail_together(races, scheduler, caplog, no_collector):
     for race in races:
         parts, graph = [Promise(), Promise()], TaskGraph()
         for part in parts:
@@ -399,4 +489,9 @@ def test_two_ops_fail_together(races, scheduler, caplog):
         race.finish()
         message = future.result(LONG).message
         parts = part = graph = future = None  # which logs the error that lost
-        assert {"raised" in text for text in [message, *caplog.messages]} == {True, False}
+        for _ in range(LONG * 100):  # without the GIL, only once the rival's thread has ended
+            if {"raised" in text for text in [message, *caplog.messages]} == {True, False}:
+                break
+            threading.Event().wait(0.01)
+        else:
+            pytest.fail("an error was lost")

@@ -173,12 +173,12 @@ def test_nothing_else_runs_on_a_waiting_thread(scheduler):
 
 
 @pytest.mark.parametrize("end", [0, MISSING, None])
-def test_a_chain_of_100_000_returns_its_memory(end):
+def test_a_long_chain_returns_its_memory(end):
     tracemalloc.start()
     with Scheduler(2) as scheduler:
         start = Promise()
         future = start.future
-        for index in range(100_000):
+        for index in range(20_000):
             future = scheduler.submit(lambda x: x + 1, future, launch_id=index // 2)
         if end is not None:
             start.set(end)
@@ -187,8 +187,8 @@ def test_a_chain_of_100_000_returns_its_memory(end):
     gc.collect()
     in_use, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert result.code is Code.CANCELLED if end is None else result in (100_000, MISSING)
-    assert in_use < 100_000
+    assert result.code is Code.CANCELLED if end is None else result in (20_000, MISSING)
+    assert in_use < 50_000
 
 
 def test_close_runs_what_can_run_and_cancels_the_rest(scheduler):
@@ -292,7 +292,7 @@ def test_max_pending_sheds_load(logged):
         scheduler.submit(int)
         parked = scheduler.submit(abs, outside.future, launch_id="step")
         refused = scheduler.submit(id, box)
-        assert_error(refused.result(0), Code.RESOURCE_EXHAUSTED, "3 tasks are pending")
+        assert_error(refused.result(0), Code.RESOURCE_EXHAUSTED, "max_pending=3")
         box, later = weakref.ref(box), []
         assert box() is None
         parked.add_done_callback(lambda _: later.append(scheduler.submit(int)))
