@@ -4,11 +4,12 @@ The exit status is 0 for no findings, 1 for some, and 2 if the code could not be
 """
 
 import sys
+import traceback
 from collections.abc import Iterator
 
 from mypy import build
 from mypy.errorcodes import ATTR_DEFINED, IMPORT_NOT_FOUND
-from mypy.errors import CompileError, Errors
+from mypy.errors import CompileError
 from mypy.main import maybe_write_junit_xml, process_options, show_messages
 from mypy.nodes import ImportFrom
 from mypy.options import Options
@@ -44,7 +45,7 @@ def main(arguments: list[str]) -> int:
     errors.reset()  # which drops mypy's own
     for module in modules:
         _check(module, missing[module], result)
-    _show(errors, options)
+    _show(result.manager, options)
     codes = {info.code for infos in errors.error_info_map.values() for info in infos}
     return _NOT_CHECKED if IMPORT_NOT_FOUND in codes else _FOUND if codes else _CLEAN
 
@@ -127,9 +128,10 @@ def _show_blockers(file: str | None, messages: list[str], is_serious: bool) -> N
         print(*messages, sep="\n", file=sys.stderr if is_serious else sys.stdout)
 
 
-def _show(errors: Errors, options: Options) -> None:
+def _show(manager: build.BuildManager, options: Options) -> None:
+    errors = manager.errors
     by_file: dict[str | None, list[str]] = {
-        errors.simplify_path(path): _messages(errors, path) for path in errors.error_info_map
+        errors.simplify_path(path): _messages(manager, path) for path in errors.error_info_map
     }
     messages = [message for each in by_file.values() for message in each]
     maybe_write_junit_xml(0, False, messages, by_file, options)
@@ -140,11 +142,17 @@ def _show(errors: Errors, options: Options) -> None:
         print("No error is dropped.")
 
 
-def _messages(errors: Errors, path: str) -> list[str]:
+def _messages(manager: build.BuildManager, path: str) -> list[str]:
+    errors, formatter = manager.errors, manager.error_formatter
     if hasattr(errors, "format_messages_default"):
-        return errors.format_messages(path, errors.file_messages(path), errors.error_formatter)
-    return errors.file_messages(path, errors.error_formatter)  # type: ignore  # as in mypy 1.18
+        return errors.format_messages(path, errors.file_messages(path), formatter)
+    return errors.file_messages(path, formatter)  # type: ignore  # as in mypy 1.18
 
 
 if __name__ == "__main__":
-    hard_exit(main(sys.argv[1:]))  # as mypy does: freeing its trees takes long
+    try:
+        status = main(sys.argv[1:])
+    except Exception:  # Python's own status for this would mean "some findings"
+        traceback.print_exc()
+        status = _NOT_CHECKED
+    hard_exit(status)  # as mypy does: freeing its trees takes long

@@ -201,8 +201,8 @@ class Scope:
             return name in _names.PROPAGATES | _names.CATCHES
         reference = decorator.callee if isinstance(decorator, CallExpr) else decorator
         results = _types.returns(self.module.declared_type(reference))
-        if not results and getattr(getattr(reference, "node", None), "is_argument", False):
-            return True  # an untyped parameter, such as a test's fixture, could be anything
+        if not results and isinstance(reference, NameExpr) and reference.kind == nodes.LDEF:
+            return True  # an untyped local, such as a test's fixture, could be anything
         results += [inner for result in results for inner in _types.returns(result)]
         return any(map(_types.mentions_error, results))
 

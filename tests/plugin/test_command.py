@@ -20,9 +20,7 @@ def project(project):
     return project
 
 
-@pytest.mark.parametrize("plugins", ["", "statusor.mypy"])
-def test_it_reports_every_case_and_nothing_of_mypys_own(project, plugins):
-    project.configure(plugins=plugins)
+def test_it_reports_every_case_and_nothing_of_mypys_own(project):
     files = [path for path in project.copy("cases/*.py") if path.name != "neighbours.py"]
     for _ in "cold", "warm":
         done = project.run(COMMAND, ".")

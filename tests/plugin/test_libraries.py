@@ -24,12 +24,11 @@ def test_each_known_name_exists():
     assert len([pkgutil.resolve_name(name) for name in KNOWN]) > 100
 
 
-@pytest.mark.parametrize("front_end", ["mypy", "statusor.mypy"])
-def test_the_findings(project, front_end):
-    if front_end == "mypy":
-        project.configure(plugins="statusor.mypy")
+def test_the_findings(project):
+    project.configure(plugins="statusor.mypy")
     shutil.copy(APP, project.folder)
-    assert reported_errors(project.output(front_end, "app.py")) == expected_errors([APP])
+    for front_end in "mypy", "statusor.mypy":
+        assert reported_errors(project.output(front_end, "app.py")) == expected_errors([APP])
 
 
 def test_a_library_needs_no_types(project):
