@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from types import NoneType, UnionType
@@ -22,7 +23,9 @@ def encode(detail: Any) -> tuple[str, bytes]:
     read = _reader(cls)
     try:
         text = _ENCODER.encode(detail)
-        read(json.loads(text))  # or `detail` would give None for it, far from the mistake
+        # Otherwise `detail` would give None or another value, far from the mistake.
+        if (loaded := read(json.loads(text))) != detail and repr(loaded) != repr(detail):
+            raise TypeError(f"JSON would turn it into {loaded!r:.200}")
     except (TypeError, ValueError) as problem:
         raise TypeError(f"this {cls.__name__} cannot be a detail: {problem}") from None
     return key, text.encode()
@@ -52,14 +55,16 @@ def _key(cls: Any) -> str:
     raise TypeError(f"a detail is a protobuf message or a dataclass, not {cls!r}")
 
 
-def _fields_of(value: Any) -> dict[str, object]:
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
     if not dataclasses.is_dataclass(value):
         raise TypeError(f"JSON has no {type(value).__name__}")
     fields = dataclasses.fields(value)
     return {field.name: getattr(value, field.name) for field in fields if field.init}
 
 
-_ENCODER = json.JSONEncoder(default=_fields_of, allow_nan=False, separators=(",", ":"))
+_ENCODER = json.JSONEncoder(default=_plain, allow_nan=False, separators=(",", ":"))
 
 
 @lru_cache(maxsize=256)
@@ -107,13 +112,18 @@ def _dataclass_reader(cls: Any) -> Callable[[Any], Any]:
 
 
 def _union_reader(readers: list[Callable[[Any], Any]]) -> Callable[[Any], Any]:
-    def read(value: object) -> object:
-        for reader in readers[:-1]:
-            try:
-                return reader(value)
-            except (TypeError, ValueError):
-                continue
-        return readers[-1](value)
+    def read(value: Any) -> object:
+        fits = []
+        for reader in readers:
+            with suppress(TypeError, ValueError):
+                fits.append(reader(value))
+        if not fits:
+            raise TypeError(f"no member of the union fits this {type(value).__name__}")
+        # Of two dataclasses that both fit, the one with just these fields is meant.
+        exact = [
+            f for f in fits if dataclasses.is_dataclass(f) and _plain(f).keys() == value.keys()
+        ]
+        return (exact or fits)[0]
 
     return read
 

@@ -9,9 +9,7 @@ import copy
 import os
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from types import BuiltinFunctionType, MemberDescriptorType, TracebackType
 from typing import Any, NamedTuple, TypeVar
 
@@ -41,22 +39,25 @@ class _State(NamedTuple):
     suppress_context: bool
 
 
-@dataclass(slots=True, eq=False)
-class Claim:
-    """What a raise leaves on its exception."""
+class Claim(str):
+    """What a raise leaves on its exception.
+
+    To other code it is an empty string, since FastAPI and others send `vars(exception)` as JSON.
+    """
 
     # The Error that it was raised for. None if it was only chained to another exception.
     error: Any = None
     # Whether the exception is that error's own cause.
-    is_cause: bool = False
+    is_cause = False
     before: _State | None = None
 
-    def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
-        return type(None), ()  # so that a process without statusor can load the exception
+    def __reduce__(self) -> tuple[type[str], tuple[()]]:
+        return str, ()  # so that a process without statusor can load the exception
 
 
 def claim_on(exception: BaseException) -> Claim | None:
-    return exception.__dict__.get(_ATTRIBUTE)
+    claim = exception.__dict__.get(_ATTRIBUTE)
+    return claim if type(claim) is Claim else None
 
 
 def claimed(exception: BaseException, claim: Claim) -> BaseException | None:
@@ -99,7 +100,7 @@ def copy_of(exception: E, *, unclaimed: bool = False) -> E | None:
                 _copy_fields(exception, twin)
                 _set_state(twin, _state_of(exception))
                 if describe(twin) == describe(exception):
-                    if unclaimed and (claim := claim_on(exception)) and claim.before:
+                    if unclaimed and (claim := claim_on(exception)) is not None and claim.before:
                         _set_state(twin, claim.before)
                     elif unclaimed:
                         twin.__dict__.pop(_ATTRIBUTE, None)

@@ -63,10 +63,14 @@ def wrap(function: Function, policy: Policy, like: Function | None = None) -> An
     return update_wrapper(wrapper, like, updated=updated)
 
 
+def is_wrapper(frame: FrameType) -> bool:
+    # By name, since cloudpickle gives a wrapper new code and new globals.
+    return frame.f_globals.get("__name__") == __name__
+
+
 def policy_of(frame: FrameType) -> Policy | None:
     """Return the policy that `frame` applies, if it is a wrapper's."""
-    # By name, since cloudpickle gives a wrapper new code and new globals.
-    return frame.f_locals.get("policy") if frame.f_globals.get("__name__") == __name__ else None
+    return frame.f_locals.get("policy") if is_wrapper(frame) else None
 
 
 def layers(function: object) -> Iterator[FunctionType]:

@@ -1,9 +1,11 @@
 """Takes `| Error` out of a function's signature, for frameworks that read it at run time."""
 
+import ast
 import builtins
 import inspect
 import sys
 from collections import ChainMap, abc
+from collections.abc import Container
 from contextlib import suppress
 from types import NoneType, UnionType
 from typing import Annotated, Any, ForwardRef, Union, get_args, get_origin
@@ -16,7 +18,12 @@ _STREAMS = (
     *(abc.AsyncGenerator, abc.AsyncIterator, abc.AsyncIterable),
 )
 # A module may import these only for its type checker.
-_OUR_NAMES = {"Error": Error, "OkStatus": OkStatus, "Status": Status, "StatusOr": StatusOr}
+_OUR_NAMES: dict[str, Any] = {
+    "Error": Error,
+    "OkStatus": OkStatus,
+    "Status": Status,
+    "StatusOr": StatusOr,
+}
 
 
 def narrow_signature(wrapper: Any) -> None:
@@ -51,17 +58,28 @@ def _signature(function: Any) -> inspect.Signature:
     return inspect.signature(function)
 
 
-class _Names(ChainMap[str, Any]):
-    def __missing__(self, name: str) -> ForwardRef:
-        return ForwardRef(name)  # a class that the module defines further down
-
-
 def _evaluated(annotation: object, namespace: dict[str, Any]) -> object:
-    names = _Names(namespace, vars(builtins), _OUR_NAMES)
+    names = ChainMap(namespace, vars(builtins), _OUR_NAMES)
     for _ in range(2):  # a quoted annotation is quoted again by `from __future__`
         if isinstance(annotation, str):
-            annotation = eval(annotation, {}, names)
+            tree = _Postpone(names).visit(ast.parse(annotation, mode="eval"))
+            annotation = eval(ast.unparse(tree), {"_later": ForwardRef}, names)
     return annotation
+
+
+class _Postpone(ast.NodeTransformer):
+    """Leaves as text each type whose name the module has not defined yet."""
+
+    def __init__(self, names: Container[str]) -> None:
+        self.names = names
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if isinstance(root, ast.Name) and root.id not in self.names:
+            return ast.Call(ast.Name("_later"), [ast.Constant(ast.unparse(node))], [])
+        return self.generic_visit(node)
 
 
 def _narrowed(hint: Any, is_stream: bool) -> Any:

@@ -6,12 +6,13 @@ from functools import partial
 from .._cause import Cause
 from .._code import Code, error_code
 from .._error import CREDENTIAL_CODES, Error, allocate
-from .._exceptions import describe, sole_member
+from .._exceptions import copy_or_same, describe, sole_member
 from .._facts import NO_PAYLOADS, Facts, Foreign
 from .._signatures import Widens, widens
 from .._trace import Site, reads_its_caller
 from .._wrap import Policy, Signal, wrap
 from ._exception_codes import code_for, is_from_service
+from ._sharing import may_be_kept
 from ._throw import raised_error
 
 _EXHAUSTED = Code.RESOURCE_EXHAUSTED  # looking up a member is slow in Python 3.11
@@ -87,7 +88,9 @@ def _capture(exception: BaseException, code: Code | None, site: Site) -> Error:
     message = describe(exception)
     cause = Cause(exception, message, exception.__traceback__, exception.__context__)
     if code is _EXHAUSTED:
+        is_shared = may_be_kept(cause.traceback)  # the new traceback will no longer show that
         cause = cause.released(copying=False)
+        cause = cause.of(copy_or_same(exception)) if is_shared else cause
     error = allocate()  # `link(Facts(...), ...)`, written out to save two calls
     error._facts = tuple.__new__(Facts, (code, NO_PAYLOADS, foreign, cause, True, ()))
     error._text = message

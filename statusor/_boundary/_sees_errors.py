@@ -1,16 +1,18 @@
 """`sees_errors`: lets a decorator that watches for exceptions see returned errors."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from .._error import Error
 from .._exceptions import sole_member
-from .._wrap import Policy, wrap
+from .._wrap import Policy, Signal, wrap
 from ._status_error import StatusError
 
 __tracebackhide__ = True
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_MARK = "_early_return"
 
 
 def sees_errors(decorator: Callable[[Any], Any], /) -> Callable[[F], F]:
@@ -40,17 +42,21 @@ def sees_errors(decorator: Callable[[Any], Any], /) -> Callable[[F], F]:
 def _raise_if_error(result: object) -> object:
     if type(result) is not Error:
         return result
-    raise _marked(StatusError(result))
+    raise _marked(StatusError(result), None)
 
 
-def _marked(exception: StatusError) -> StatusError:
-    # Tells it from a StatusError that the function raised. It survives a trip through pickle.
-    vars(exception)["_was_returned"] = True
+def _marked(exception: StatusError, signal: BaseException | None) -> StatusError:
+    """Set it apart from a StatusError that the function raised."""
+    vars(exception)[_MARK] = signal
     return exception
 
 
 class _Raise(Policy):
     finish = staticmethod(_raise_if_error)
+    exceptions = (Signal,)  # an early return, on its way to a `@propagates` further out
+
+    def recover(self, exception: BaseException) -> NoReturn:
+        raise _marked(StatusError(exception.args[0]), exception)
 
 
 class _Return(Policy):
@@ -59,6 +65,8 @@ class _Return(Policy):
     def recover(self, exception: BaseException) -> Error | None:
         exception = sole_member(exception)
         for candidate in exception, exception.__cause__:  # tenacity raises RetryError from it
-            if isinstance(candidate, StatusError) and "_was_returned" in vars(candidate):
+            if isinstance(candidate, StatusError) and _MARK in vars(candidate):
+                if vars(candidate)[_MARK] is not None:
+                    raise vars(candidate).pop(_MARK)
                 return candidate.status
         return None

@@ -1,37 +1,49 @@
-"""Reads from a traceback whether other code raises the same exception object too.
+"""Reads from a traceback whether other code has the same exception object too.
 
-A future does that for each of its readers, and so does a mock or a module that keeps one exception.
-The error that one request leaves on such an exception must not reach the next.
+A future raises its one exception for each of its readers, and so does a mock or a module that keeps
+one. The error that one request leaves on such an exception must not reach the next.
 """
 
 import dis
+import inspect
 import os
 from collections.abc import Iterator
 from types import TracebackType
 
+from .._wrap import is_wrapper
+
 _RAISE = dis.opmap["RAISE_VARARGS"]
-_FUTURES = os.path.join("concurrent", "futures", "_base.py")
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_POOLS = os.path.join("concurrent", "futures", "")
 
 
-def came_from_a_future(traceback: TracebackType | None) -> bool:
-    """Such a future adds to the old traceback, so its later raises would look like our own."""
-    return any(
-        entry.tb_frame.f_code.co_name == "result" and _filename(entry).endswith(_FUTURES)
-        for entry in _entries(traceback)
-    )
+def may_be_kept(captured: TracebackType | None) -> bool:
+    """Tell whether the exception may have come from something that will hand it out again."""
+    follows_wrapper = False
+    for entry in _entries(captured):
+        frame, inner = entry.tb_frame, entry.tb_next
+        if is_wrapper(frame):
+            follows_wrapper = True
+            continue
+        if inner is not None and inner.tb_frame is not frame and _is_raise(entry):
+            return True  # it was raised elsewhere before, and stored in between
+        # A traceback does not tell the `await` of a coroutine from that of a shared task.
+        if frame.f_code.co_flags & _ASYNC and not (follows_wrapper and _is_raise(entry)):
+            return True
+        if _POOLS in frame.f_code.co_filename:
+            return True
+        follows_wrapper = False
+    return False
 
 
 def was_raised_anew(now: TracebackType | None, captured: TracebackType | None, ours: str) -> bool:
     """Tell whether an exception that was raised in the file `ours` has been raised afresh since."""
-    first_raise = [(_filename(entry), entry.tb_lineno) for entry in _entries(captured)][-1:]
     for entry in _entries(now):
-        if _filename(entry) == ours:
+        if entry.tb_frame.f_code.co_filename == ours:
             return False
-        is_raise = _RAISE in entry.tb_frame.f_code.co_code[entry.tb_lasti :][:1]
-        if is_raise and (_filename(entry), entry.tb_lineno) in first_raise:
+        if _is_raise(entry) and _place(entry) in map(_place, _entries(captured)):
             return True
-    # An asyncio future puts the first traceback back. `assertRaises` clears it, which is no raise.
-    return now is not None
+    return now is not None  # `assertRaises` clears the traceback, which is no new raise
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -40,5 +52,9 @@ def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
         traceback = traceback.tb_next
 
 
-def _filename(entry: TracebackType) -> str:
-    return entry.tb_frame.f_code.co_filename
+def _is_raise(entry: TracebackType) -> bool:
+    return _RAISE in entry.tb_frame.f_code.co_code[entry.tb_lasti : entry.tb_lasti + 1]
+
+
+def _place(entry: TracebackType) -> tuple[str, int]:
+    return entry.tb_frame.f_code.co_filename, entry.tb_lineno

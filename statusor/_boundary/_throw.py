@@ -8,7 +8,7 @@ from .._exceptions import Claim, add_note, claim_on, claimed, copy_or_same, sole
 from .._formatting import payload_lines
 from .._signatures import Raises
 from .._status import Status, has_failed
-from ._sharing import came_from_a_future, was_raised_anew
+from ._sharing import may_be_kept, was_raised_anew
 from ._status_error import StatusError, remote_lines, traceback_of
 
 __tracebackhide__ = True
@@ -25,10 +25,10 @@ def value_or_throw(result: T | Error, /, raises: Raises | None) -> T: ...
 def value_or_throw(result: T | Error, /, raises: Raises | None = None) -> T:
     """Return the value, or raise for the error, with a traceback that runs on to its origin.
 
-    An error that was captured from an exception raises that same exception the first time, and a
-    copy of it later. Any other raises `StatusError`. `raises` picks another exception by code: a
-    class is called with the message, unless the cause is one already, and `StatusError` or any
-    other callable with the error.
+    An error that was captured from an exception raises that exception, or a copy if it was raised
+    before or may be shared. Any other raises `StatusError`. `raises` picks another exception by
+    code: a class is called with the message, unless the cause is one already, and `StatusError` or
+    any other callable with the error.
     """
     if type(result) is not Error:
         return result
@@ -106,7 +106,8 @@ def _made_for(error: Error, raises: Raises | None) -> BaseException:
         if make is None or make is StatusError:
             exception = StatusError(error)
         elif _takes_a_message(make):
-            exception = with_claim(cast(Any, make)(error.message), Claim(error=error))
+            exception = with_claim(cast(Any, make)(error.message), claim := Claim())
+            claim.error = error
         elif isinstance(exception := make(error), BaseException):
             # A function may give the same object each time.
             if (exception := _carrying(exception, error)) is None:
@@ -138,7 +139,7 @@ def _takes_a_message(make: object) -> bool:
 def _carrying(exception: BaseException, error: Error) -> BaseException | None:
     """Return `exception`, or a copy if it has been raised before, with `error` on it."""
     cause = error._facts.cause
-    if cause is not None and exception is cause.exception and came_from_a_future(cause.traceback):
+    if cause is not None and exception is cause.exception and may_be_kept(cause.traceback):
         exception = copy_or_same(exception)
     raised = claimed(exception, claim := Claim())
     if raised is not None and cause is not None and raised is cause.exception:

@@ -70,7 +70,9 @@ class _Hoister:
             # No handler can read the user's variables, so they can stand in for a temporary.
             if (variable := self.variable_set_to(call)) and is_plain(options):
                 self.check(self.evaluate(argument, at, variable), at, options)
-                self.rest = []
+                # An annotation runs no code, but the names in it belong to the closure.
+                self.statement.value = None  # type: ignore[attr-defined]
+                self.rest = self.rest if isinstance(self.statement, ast.AnnAssign) else []
                 return
             if isinstance(argument, ast.Name) and argument.id in self.scope.steady:
                 if options or argument.lineno != at.line:

@@ -64,9 +64,13 @@ def _recompile(function: FunctionType, edit: Edit) -> CodeType | None:
     if (rebuilt := build()) is None or _nested_like(rebuilt, code) != code:
         return None
     edited = build() if edit(definition, offset) else None
-    if edited is None or set(edited.co_cellvars) != set(code.co_cellvars):
-        return None  # an edit must not change which variables an inner function sees
+    if edited is None or _shared_variables(edited) != _shared_variables(code):
+        return None  # an edit must not change which variables other functions see
     return _nested_like(edited, code)
+
+
+def _shared_variables(code: CodeType) -> tuple[object, ...]:
+    return set(code.co_cellvars), code.co_freevars
 
 
 def _file_lines(function: FunctionType) -> list[str]:

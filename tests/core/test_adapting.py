@@ -160,13 +160,24 @@ def test_a_decorator_that_gives_up_with_an_exception_of_its_own():
         sees_errors(giving_up(False))(plain)(MISSING)
 
 
-def test_early_returns_pass_through(form):
-    @propagates
-    @sees_errors(functools.cache)
-    def load(result):
-        return assign_or_return(result, "loading")
+def test_early_returns_are_seen_on_their_way_out(form):
+    def twice(function):
+        @functools.wraps(function)
+        def retry():
+            with contextlib.suppress(StatusError):
+                return function()
+            return function()
 
-    assert load(MISSING) == MISSING.with_context("loading")
+        return retry
+
+    answers = [MISSING, 1, MISSING, MISSING]
+
+    @propagates
+    @sees_errors(twice)
+    def load():
+        return assign_or_return(answers.pop(0), "loading")
+
+    assert (load(), load(), answers) == (1, MISSING.with_context("loading"), [])
 
 
 def returned(function):
@@ -211,6 +222,9 @@ def test_throws_with_names_that_are_not_defined_yet(tmp_path, header):
         @throws
         def many(self) -> list[Later] | Error: ...
     @throws
+    def dotted() -> StatusOr[abc.Sequence[Later]]: ...
+    from collections import abc
+    @throws
     def odd() -> 1 / 0: ...
     class Later: ...
     """
@@ -220,6 +234,7 @@ def test_throws_with_names_that_are_not_defined_yet(tmp_path, header):
         list[module.Later],
     )
     assert list(inspect.signature(module.Store().many).parameters) == []
+    assert returned(module.dotted) == module.abc.Sequence[module.Later]
     assert module.odd() is None
 
 

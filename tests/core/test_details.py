@@ -1,5 +1,6 @@
 """Typed details, and what a stranger may see."""
 
+import enum
 import json
 import pickle
 from dataclasses import dataclass, field
@@ -56,6 +57,26 @@ def test_a_dataclass_comes_back(report):
         assert (error.detail(Report), error.detail(Shard)) == (report, Shard("other"))
 
 
+class Colour(enum.Enum):
+    RED = "red"
+
+
+@dataclass
+class Piece:
+    name: str
+    number: int
+
+
+@dataclass(eq=False)
+class Either:
+    what: Shard | Piece | Colour
+
+
+@pytest.mark.parametrize("what", [Shard("a"), Piece("a", 1), Colour.RED])
+def test_a_union_gives_the_member_that_was_stored(what):
+    assert MISSING.with_detail(Either(what)).detail(Either).what == what
+
+
 def test_a_detail_is_a_payload():
     @dataclass
     class Named:
@@ -92,6 +113,7 @@ class Blob:
         (Shard, "not the class"),
         (Shard(1), "name: expected str"),
         (Shard("a", float("nan")), "cannot be a detail"),
+        (Report(1, [], {1: 2}, (), "full"), "JSON would turn it into"),
         (Blob({1}), "JSON has no set"),
         (Blob([1]), "data: .*only JSON's types"),
     ],

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import errno
+import itertools
 import json
 import pickle
 import subprocess
@@ -13,6 +14,7 @@ import traceback
 import unittest
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from unittest import mock
 
 import pytest
@@ -154,6 +156,75 @@ def test_one_failed_future_that_many_threads_read():
             error = own(fetch(), name)
             assert error.message.startswith(f"{name}: ValueError")
             assert catches(ValueError)(pool.submit(value_or_throw, error).result)() == error
+
+
+class Lazy:
+    failure = None
+
+    def get(self):
+        if self.failure is None:
+            try:
+                int("x")
+            except ValueError as exception:
+                self.failure = exception
+        raise self.failure
+
+
+@pytest.mark.parametrize("code", [None, Code.RESOURCE_EXHAUSTED])
+def test_other_things_that_keep_an_exception(code):
+    with ThreadPool(1) as threads, ThreadPoolExecutor(1) as pool:
+        future = pool.submit(int, "x")
+        fetches = [
+            catches(ValueError, code=code)(Lazy().get),
+            catches(ValueError, code=code)(threads.apply_async(int, ["x"]).get),
+            lambda: from_exception(future.exception(), code),
+        ]
+        for fetch, name in itertools.product(fetches, "abc"):
+            error = from_exception(thrown(own(fetch(), name)))
+            assert error.message.startswith(f"{name}: ValueError")
+
+
+@pytest.mark.parametrize("how", ["await", "gather", "exception"])
+def test_requests_that_share_a_failed_task_keep_their_own(how):
+    async def fail():
+        raise ConnectionError("down")
+
+    @catches(OSError)
+    async def fetch(task):
+        if how == "exception":
+            return from_exception(task.exception())
+        return await (task if how == "await" else aio.gather(task))
+
+    @catches(OSError)
+    async def request(name, task, barrier):
+        try:
+            value_or_throw(own(await fetch(task), name))
+        finally:
+            await barrier.wait()
+
+    async def main():
+        await asyncio.wait([task := asyncio.create_task(fail())])
+        barrier = asyncio.Barrier(3)
+        return await asyncio.gather(*(request(name, task, barrier) for name in "abc"))
+
+    expected = from_exception(ConnectionError("down"))
+    assert asyncio.run(main()) == [own(expected, name) for name in "abc"]
+
+
+def test_a_coroutine_that_raises_its_own_exception_gives_that_object():
+    original = KeyError("k")
+
+    @catches(KeyError)
+    async def fail():
+        raise original
+
+    assert thrown(asyncio.run(fail())) is original
+
+
+def test_the_attributes_of_a_raised_exception_are_still_json():
+    for error in captured(KeyError("k")), not_found_error("secret"):
+        exception = thrown(error, {Code.NOT_FOUND: KeyError})
+        assert list(json.loads(json.dumps(vars(exception))).values()) == [""]
 
 
 def test_passing_the_line_that_first_raised_is_no_new_raise():

@@ -82,6 +82,9 @@ SOURCES = {
     + "y = 1\n@propagates\ndef f(x):\n    [y for y in 'a']\n    return assign_or_return(x) * y\n",
     "tabs and a string at the margin": HEADER
     + "if True:\n\t@propagates\n\tdef f(\n\t\tx\n):\n\t\treturn assign_or_return(x, '''\né\n''')\n",
+    "an annotation from the closure": HEADER
+    + "def make(T):\n    @propagates\n    def f(x):\n        y: T = assign_or_return(x)\n"
+    "        return y\n    return f\nf = make(int)\n",
     "one line": HEADER + "@propagates\ndef f(x): return assign_or_return(x)",
     "a class inside": HEADER
     + "@propagates\ndef f(x):\n    class A: pass\n    return assign_or_return(x)\n",
