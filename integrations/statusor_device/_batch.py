@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from operator import ne
 from typing import Any, TypeAlias, TypeVar
 
@@ -93,6 +93,9 @@ class _Mixed(Lender):
 
     def versions(self, handles: Sequence[Any]) -> list[int]:
         return list(self._from_each(handles, lambda lender, its: iter(lender.versions(its))))
+
+    def tie_keys(self, handles: Sequence[Any]) -> Iterator[Hashable]:
+        return self._from_each(handles, lambda lender, its: lender.tie_keys(its))
 
     def spans(self, handle: Any, loan: Loan) -> Iterable[Span]:
         return self._lenders[type(handle)].spans(handle, loan)

@@ -6,7 +6,7 @@ transfer, and it cannot say where in the tree it failed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,15 +51,13 @@ class _Refused(Exception):
 
 
 class Blueprint:
-    """The `handles` of a tree, and their `paths`. With `finds_ties`, each is there only once."""
+    """The `handles` of a tree, and their `paths`. A tied one is there once for each place."""
 
-    def __init__(self, root: str, finds_ties: bool) -> None:
+    def __init__(self, root: str) -> None:
         self.handles: list[Any] = []
         self.paths: list[Path] = []
         self._root = root
-        self._finds_ties = finds_ties
         self._handle_slots: list[_Slot] = []
-        self._slot_by_tie: dict[Hashable, _Slot] = {}
         self._values: list[Any] = []
         self._steps: list[_Fill | _Call] = []
         self._slot_by_id: dict[int, _Slot] = {}
@@ -68,9 +66,9 @@ class Blueprint:
         self._top: list[Any] = []
 
     @staticmethod
-    def of(tree: object, root: str, *, finds_ties: bool = True) -> StatusOr[Blueprint]:
+    def of(tree: object, root: str) -> StatusOr[Blueprint]:
         """Read `tree`, which errors call `root`. Nothing in it is read again, but its handles."""
-        blueprint = Blueprint(root, finds_ties)
+        blueprint = Blueprint(root)
         try:
             blueprint._top = blueprint._new_list([tree], [None])
         except _Refused as refusal:
@@ -81,10 +79,7 @@ class Blueprint:
             )
         return blueprint
 
-    def name(self, index: int) -> str:
-        return spell(self._root, self.paths[index])
-
-    def build(self, results: Sequence[Any]) -> StatusOr[Any]:
+    def build(self, results: Iterable[Any]) -> StatusOr[Any]:
         """Return the new tree, with one of `results` in place of each handle. Call it once."""
         values = self._values
         for slot, result in zip(self._handle_slots, results, strict=True):
@@ -141,13 +136,10 @@ class Blueprint:
             self._steps.append(_Call(slot, function, arguments, path))
         return slot
 
-    def _read_handle(self, node: Any, path: Path, tie_key: Callable[[Any], Hashable]) -> _Slot:
-        slot = len(self._values)
-        if self._finds_ties and (tied := self._slot_by_tie.setdefault(tie_key(node), slot)) != slot:
-            return tied
+    def _read_handle(self, node: Any, path: Path) -> _Slot:
         self.handles.append(node)
         self.paths.append(path)
-        self._handle_slots.append(slot)
+        self._handle_slots.append(slot := len(self._values))
         self._values.append(None)
         return slot
 
@@ -206,22 +198,20 @@ def _indexed(path: Path, children: Sequence[object]) -> Iterable[Path]:
 
 def _reader_for(node: object) -> _Reader:
     """Return how to read objects of this class."""
-    lender = lender_of(node)
-    if lender is None:
+    if lender_of(node) is None:
         split = splitter_for(node)
         return lambda blueprint, node, path: blueprint._read_object(node, path, split)
     if type(node) is np.ndarray:
         return _read_array
     if is_a(node, "jax.Array") and not isinstance(node.dtype, np.dtype):  # type: ignore[attr-defined]
         return lambda blueprint, node, path: blueprint._read_object(node, path, split_jax_key)
-    tie_key = lender.tie_key
-    return lambda blueprint, node, path: blueprint._read_handle(node, path, tie_key)
+    return Blueprint._read_handle
 
 
 def _read_array(blueprint: Blueprint, array: np.ndarray, path: Path) -> _Slot:
     if holds_objects(array):
         return blueprint._read_object(array, path, splitter_for(array))
-    return blueprint._read_handle(array, path, id)
+    return blueprint._read_handle(array, path)
 
 
 _BUILT_IN_READERS: dict[type, _Reader] = {

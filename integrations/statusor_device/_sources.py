@@ -93,9 +93,9 @@ class Lender(ABC):
         """Return the memory of a result of an earlier snapshot, if it may be written."""
         return None
 
-    def tie_key(self, handle: Any) -> Hashable:
-        """Return a key that is equal for handles that are one and the same array."""
-        return id(handle)
+    def tie_keys(self, handles: Sequence[Any]) -> Iterator[Hashable]:
+        """Give a key for each handle, which is equal for those that are one and the same array."""
+        return map(id, handles)
 
     def start_transfer(
         self, handles: Sequence[Any], deadline: float | None

@@ -1,7 +1,9 @@
 """The torch back end: which way each tensor crosses, and tensors as results."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
@@ -46,7 +48,8 @@ class TorchClient(Lender):
     def spans(self, handle: Any, loan: Loan) -> Iterable[Span]:
         if not (tensor := _local_shard(handle)).is_cpu:
             return ()
-        return [(tensor.data_ptr(), tensor.data_ptr() + extent(tensor))]
+        start = tensor.data_ptr()
+        return [(start, start + extent(tensor))]
 
     def as_destination(self, handle: Any) -> Array | None:
         tensor = _local_shard(handle)
@@ -57,28 +60,43 @@ class TorchClient(Lender):
         except (RuntimeError, TypeError):  # not dense, not on the CPU, or it requires gradients
             return None
 
-    def tie_key(self, handle: Any) -> Hashable:
-        """Tied weights are separate objects in a state dict, so compare what they view."""
-        if type(handle) not in PLAIN:
-            if not _is_dtensor(handle):
-                return id(handle)
-            shard_key = self.tie_key(_local_shard(handle))
-            return shard_key, handle.shape, handle.placements, handle.device_mesh
-        if handle.is_xla:
-            return xla_tie_key(handle)
+    def tie_keys(self, handles: Sequence[Any]) -> Iterator[Hashable]:
         try:
-            if address := handle.untyped_storage().data_ptr():
-                # Flat, since the garbage collector stops visiting a tuple of plain values.
-                layout = (*handle.shape, *handle.stride(), handle.is_conj(), handle.is_neg())
-                return address, handle.storage_offset(), handle.device, handle.dtype, *layout
-        except RuntimeError:  # it has no plain storage
-            pass
-        return id(handle)
+            addresses = list(map(torch.Tensor.data_ptr, handles))
+        except Exception:  # one has no plain storage
+            return map(_tie_key, handles)
+        # A whole key costs as much as a small copy, and a tensor alone at its address needs none.
+        counts = Counter(addresses)
+        return (
+            address if counts[address] == 1 else _tie_key(handle)
+            for address, handle in zip(addresses, handles, strict=True)
+        )
 
     def as_results(self, arrays: list[Array], handles: list[Any]) -> list[StatusOr[torch.Tensor]]:
         """Return tensors that take over the arrays' memory. A DTensor's array gives a DTensor."""
         with untransformed():
             return list(map(_as_result, arrays, handles))
+
+
+def _tie_key(tensor: Any) -> Hashable:
+    """Tied weights are separate objects in a state dict, so compare what they view."""
+    if _is_dtensor(tensor):
+        return _tie_key(_local_shard(tensor)), tensor.shape, tensor.placements, tensor.device_mesh
+    if type(tensor) in PLAIN:
+        with suppress(RuntimeError):  # it has no plain storage
+            if tensor.is_xla:
+                return xla_tie_key(tensor)
+            if address := tensor.untyped_storage().data_ptr():
+                layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+                return (
+                    address,
+                    tensor.device,
+                    tensor.dtype,
+                    layout,
+                    tensor.is_conj(),
+                    tensor.is_neg(),
+                )
+    return id(tensor)
 
 
 def _version_or_zero(tensor: torch.Tensor) -> int:

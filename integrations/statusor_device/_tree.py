@@ -1,5 +1,6 @@
 """Whole checkpoints: every handle in a nest of objects, in one batch."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any, Literal
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from statusor import StatusOr, assign_or_return, is_error, propagates
 
-from ._batch import Converter, batch_of
+from ._batch import Batch, Converter, batch_of
 from ._blueprint import Blueprint
 from ._deadline import deadline_after
 from ._dynamo import is_being_compiled, uncompiled
-from ._paths import Path, is_private
+from ._paths import Path, is_private, spell
 from ._pipeline import converter
 from ._reuse import overwrite
 from ._sources import Array
@@ -42,16 +43,38 @@ def transfer_tree(
     convert = assign_or_return(converter(to))
     deadline = assign_or_return(deadline_after(timeout))
     blueprint = assign_or_return(Blueprint.of(tree, "tree"))
-    batch = assign_or_return(batch_of(blueprint.handles, blueprint.name, to))
+    paths = blueprint.paths
+    batch = assign_or_return(batch_of(blueprint.handles, partial(_name, paths), to))
+    firsts, numbers = _find_ties(batch)
+    if len(firsts) < len(paths):  # tied weights cross once
+        handles = [batch.handles[index] for index in firsts]
+        paths = [paths[index] for index in firsts]
+        batch = Batch(handles, partial(_name, paths), batch.lender)
     if convert is not None:
-        convert = partial(_convert_sparing_numpy, convert, blueprint.paths)
+        convert = partial(_convert_sparing_numpy, convert, paths)
     if into is None:
         arrays = assign_or_return(batch.gather(deadline))
         results = assign_or_return(batch.converted(arrays, convert))
     else:
-        olds = assign_or_return(_at_paths(into, blueprint.paths))
+        olds = assign_or_return(_at_paths(into, paths))
         results = assign_or_return(overwrite(olds, batch, deadline, convert))
-    return assign_or_return(blueprint.build(results))
+    return assign_or_return(blueprint.build(map(results.__getitem__, numbers)))
+
+
+def _name(paths: list[Path], index: int) -> str:
+    return spell("tree", paths[index])
+
+
+def _find_ties(batch: Batch) -> tuple[list[int], list[int]]:
+    """Return where each distinct array first comes, and which of them each handle is."""
+    firsts: list[int] = []
+    numbers: list[int] = []
+    number_by_key: dict[Hashable, int] = {}
+    for key in batch.lender.tie_keys(batch.handles):
+        if (number := number_by_key.setdefault(key, len(firsts))) == len(firsts):
+            firsts.append(len(numbers))
+        numbers.append(number)
+    return firsts, numbers
 
 
 def _convert_sparing_numpy(
@@ -70,6 +93,6 @@ def _convert_sparing_numpy(
 @propagates
 def _at_paths(into: object, paths: list[Path]) -> StatusOr[list[Any]]:
     """Return the handle at each path of `into`, or None where it has none."""
-    earlier = assign_or_return(Blueprint.of(into, "into", finds_ties=False))
+    earlier = assign_or_return(Blueprint.of(into, "into"))
     by_path = dict(zip(earlier.paths, earlier.handles, strict=True))
     return list(map(by_path.get, paths))
