@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
+from typing import TypeAlias
 
 from mypy import nodes, patterns
 from mypy.nodes import CallExpr, ComparisonExpr, Node
@@ -16,6 +17,8 @@ from ._scopes import Scope, parameter_types
 from ._syntax import is_item, items_of, variable_of
 
 _HOW = "check it first with is_error, assign_or_return or value_or"
+# For each variable, a line and a column.
+_Places: TypeAlias = dict[Hashable, tuple[int, int]]
 
 
 def check_checks(scope: Scope) -> Iterator[Finding]:
@@ -65,9 +68,7 @@ def check(scope: Scope, flow: Flow) -> Iterator[Finding]:
             yield Finding(UNCHECKED, node, problem)
 
 
-def _misuse(
-    node: Node, scope: Scope, flow: Flow, last_check: dict[Hashable, tuple[int, int]]
-) -> str | None:
+def _misuse(node: Node, scope: Scope, flow: Flow, last_check: _Places) -> str | None:
     type_, parent = scope.type_of(node), scope.parents[node]
     if is_truth_test(node, parent, scope):
         return _truth(node, type_, scope)
@@ -91,7 +92,7 @@ def _misuse(
     elif (conversion := conversion_of(node, scope)) is not None:
         if conversion == "s" and _types.holds(type_, _types.is_value_or_error):
             return f"This may be an Error, which would print as a value; {_HOW}, or use its repr"
-    elif _is_hidden(node, scope) and _would_be_missed(node, scope, flow):
+    elif _is_hidden(node, scope, last_check) and _would_be_missed(node, scope, flow):
         verb = "be" if _types.can_be_error(type_) else "hold"
         return (
             f'This may {verb} an Error, which passes for a value as "Any" or "object"; {_HOW}, '
@@ -210,7 +211,7 @@ def _is_check(read: Node, scope: Scope) -> bool:
 # Any and object
 
 
-def _is_hidden(node: Node, scope: Scope) -> bool:
+def _is_hidden(node: Node, scope: Scope, last_check: _Places) -> bool:
     """Return whether, from here on, the value is known only by a type that shows no Error."""
     parent = scope.parents[node]
     if isinstance(parent, CallExpr):
@@ -230,10 +231,9 @@ def _is_hidden(node: Node, scope: Scope) -> bool:
         target = parent.lvalues[0]
         if isinstance(target, nodes.IndexExpr):
             return _types.hides_error(scope.type_of(target.base))
-        is_member = isinstance(target, nodes.MemberExpr)
-        return _types.hides_error(
-            scope.type_of(target) if is_member else parent.unanalyzed_type and parent.type
-        )
+        is_discarded = isinstance(target, nodes.NameExpr) and target.name == "_"
+        is_checked = last_check.get(variable_of(target), (0, 0)) > _place(node)
+        return _types.hides_error(scope.type_of(target)) and not is_discarded and not is_checked
     if isinstance(parent, nodes.ReturnStmt | nodes.YieldExpr):
         is_seen = scope.can_return_error or scope.is_under(_names.THROWS)
         return _types.hides_error(scope.declared_result) and not is_seen

@@ -104,7 +104,8 @@ def hides(untyped: Any, rows: list[Any], fields: dict[str, object], db: sqlite3.
     fields.update(size=find())  # error: unchecked-status
     mixed: dict[str, Any] = {"who": name(), "size": 1.5}  # error: unchecked-status
     vague: Any = find()  # error: unchecked-status
-    print(mixed, vague)
+    untyped = find()  # error: unchecked-status
+    print(mixed, vague, untyped + 1)
     return find()  # error: unchecked-status
 
 
