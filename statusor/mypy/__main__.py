@@ -62,8 +62,9 @@ def _check(module: build.State, missing: list[tuple[int, str]], result: build.Bu
         )
         errors.report(line, None, message, IMPORT_NOT_FOUND)
     # mypy counts every module whose types an expression has among the dependencies.
-    if "statusor" in map(package_of, module.dependencies) and not tree.is_stub:
-        check_module(tree, result.types, errors, module.options)
+    has_statuses = "statusor" in map(package_of, module.dependencies)
+    if not tree.is_stub:
+        check_module(tree, result.types, errors, module.options, has_statuses=has_statuses)
 
 
 def _keep_types(options: Options, names: set[str]) -> None:

@@ -19,12 +19,16 @@ def check_module(
     types: Mapping[nodes.Expression, Type],
     errors: Errors,
     options: Options,
+    *,
+    has_statuses: bool,
     unfinished: Collection[nodes.Node] = (),
 ) -> None:
     """Report the findings in `tree`, but for the functions that mypy is to check again."""
     module, target = Module(tree, types), Target()
+    if not has_statuses and not _unseen.uses_frameworks(module):
+        return  # to walk it would only take time
     errors.set_file(tree.path, tree.fullname, options, target)
-    for scope in [module.scope, *module.scope.descendants()]:
+    for scope in module.scopes:
         # The daemon forgets and remakes errors for one outermost function at a time.
         functions = (each.node for each in scope.enclosing() if type(each.node) is nodes.FuncDef)
         function = next(functions, None)

@@ -54,10 +54,15 @@ class StatusPlugin(Plugin):
         if not waiting:
             checker.deferred_nodes.clear()  # the rest have asked for another turn
         types, tree, errors = checker._type_maps[0], checker.tree, checker.errors
-        if _imports_statusor(tree) or any(map(mentions_error, set(types.values()))):
-            unfinished = [node.func if type(node) is nodes.Decorator else node for node in waiting]
-            check_module(tree, types, errors, checker.options, unfinished)
-            errors.set_file(checker.path, tree.fullname, checker.options, checker.tscope)
+        check_module(
+            tree,
+            types,
+            errors,
+            checker.options,
+            has_statuses=_imports_statusor(tree) or any(map(mentions_error, set(types.values()))),
+            unfinished=[node.func if type(node) is nodes.Decorator else node for node in waiting],
+        )
+        errors.set_file(checker.path, tree.fullname, checker.options, checker.tscope)
         return context.default_return_type
 
 

@@ -18,7 +18,11 @@ class Module:
 
     def __init__(self, tree: MypyFile, types: Mapping[Any, Type]) -> None:
         self.tree, self.type_of = tree, types.get
-        self.scope = Scope(self, tree, None)
+
+    @cached_property
+    def scopes(self) -> list["Scope"]:
+        top = Scope(self, self.tree, None)
+        return [top, *top.descendants()]
 
     def declared_type(self, node: Node) -> Type | None:
         """Return the type of a name or a method as it is written, with its type variables."""
@@ -58,7 +62,7 @@ class Module:
     @cached_property
     def given_to_propagates(self) -> set[Hashable]:
         """The functions and lambdas that stand in a call of `propagates`."""
-        calls = (call for scope in [self.scope, *self.scope.descendants()] for call in scope.calls)
+        calls = (call for scope in self.scopes for call in scope.calls)
         given = (c.args[0] for c in calls if c.args and self.name_of(c.callee) in _names.PROPAGATES)
         return {getattr(function, "node", function) for function in given}
 

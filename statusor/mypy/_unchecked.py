@@ -31,7 +31,8 @@ def check_checks(scope: Scope) -> Iterator[Finding]:
 def _checks_the_wrong_thing(call: CallExpr, scope: Scope) -> str | None:
     callee, given = scope.callee_of(call), scope.type_of(call.args[0])
     if callee in _names.TAKE_ONE_RESULT or error_test(call, scope):
-        if _types.can_be_error(given) or call.arg_kinds[0] != nodes.ARG_POS:
+        may_be_error = _types.can_be_error(given) or _types.is_vague(given)
+        if may_be_error or call.arg_kinds[0] != nodes.ARG_POS:
             return None
         if _types.is_awaitable(given):
             return "This has not finished, so it is never an Error; await it, or take its result()"
@@ -114,7 +115,7 @@ def _is_only_shown(node: Node, scope: Scope) -> bool:
             is_early_return = scope.callee_of(parent) in _names.EARLY_RETURNS
             name, outcome = getattr(parent.callee, "name", ""), scope.type_of(parent)
             if (
-                (name in _names.LOG_METHODS)
+                name in _names.LOG_METHODS
                 or name.startswith("assert")
                 or _types.is_error(outcome)
                 or _types.is_never(outcome)

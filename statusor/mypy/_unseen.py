@@ -27,7 +27,11 @@ _HARMS = [
 
 
 def check_callbacks(scope: Scope) -> Iterator[Finding]:
-    for function in scope.fallible:
+    # A dependency is often an object, whose own type does not show what it returns.
+    routes = (call for call in scope.calls if scope.callee_of(call) in _names.ROUTES)
+    for function in dict.fromkeys(
+        [*scope.fallible, *(arg for call in routes for arg in call.args)]
+    ):
         call = scope.parents[function]
         if not isinstance(call, CallExpr) or not _types.returns_error(scope.type_of(function)):
             continue
@@ -88,10 +92,8 @@ def check_function(scope: Scope) -> Iterator[Finding]:
             return
         elif can_fail and not _types.mentions_error(outcome):
             # This may be a decorator of the user's own that raises the error.
-            can_fail = _names.package_of(scope.decorator_name(decorator)) in (
-                "builtins",
-                "statusor",
-            )
+            package = _names.package_of(scope.decorator_name(decorator))
+            can_fail = package in ("builtins", "statusor")
     if can_fail and (caller := _blind_caller(function, scope)):
         yield Finding(UNSEEN, function, f"{caller} throws away a returned Error; {_THROW}")
 
@@ -132,10 +134,15 @@ def _harm_by_name(*names: str) -> str | None:
     return next(harms, None)
 
 
+def uses_frameworks(module: Module) -> bool:
+    """Such a module can hand on a function that returns an Error with no type that shows one."""
+    packages = set(map(_names.package_of, module.imports.values()))
+    return not packages.isdisjoint(map(_names.package_of, _names.ROUTES | _names.VALIDATORS))
+
+
 def check_annotations(module: Module) -> Iterator[Finding]:
     """Find `Annotated[User, Depends(auth)]`. mypy drops that part, so this reads the file."""
-    packages = set(map(_names.package_of, module.imports.values()))
-    if packages.isdisjoint(map(_names.package_of, _names.ROUTES | _names.VALIDATORS)):
+    if not uses_frameworks(module):
         return
     try:
         with open_source(module.tree.path) as file:
@@ -154,6 +161,9 @@ def _harm_in_annotation(call: ast.Call, module: Module) -> str | None:
     callee = _lookup(call.func, module)
     for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
         symbol = _lookup(argument, module)
+        if isinstance(argument, ast.Call):  # as in `Depends(RequireRole("admin"))`
+            cls = getattr(_lookup(argument.func, module), "node", None)
+            symbol = cls.get("__call__") if isinstance(cls, nodes.TypeInfo) else None
         if callee and symbol and _types.returns_error(symbol.type):
             return _harm_by_name(_names.short(callee.fullname or ""))
     return None

@@ -2,7 +2,6 @@
 
 import asyncio
 import pkgutil
-import shutil
 from pathlib import Path
 
 import django
@@ -26,9 +25,9 @@ def test_each_known_name_exists():
 
 def test_the_findings(project):
     project.configure(plugins="statusor.mypy")
-    shutil.copy(APP, project.folder)
+    files = project.copy("frameworks/*.py")
     for front_end in "mypy", "statusor.mypy":
-        assert reported_errors(project.output(front_end, "app.py")) == expected_errors([APP])
+        assert reported_errors(project.output(front_end, ".")) == expected_errors(files)
 
 
 def test_a_library_needs_no_types(project):

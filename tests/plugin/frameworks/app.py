@@ -228,6 +228,11 @@ def strict_auth() -> StatusOr[str]:
     return auth()
 
 
+class RequireRole:
+    def __call__(self) -> StatusOr[str]:
+        return auth()
+
+
 User = Annotated[str, Depends(auth)]  # error: error-unseen
 
 
