@@ -9,29 +9,65 @@ from typing import Any
 from ._boundary._catch import from_exception
 from ._boundary._status_error import StatusError
 from ._boundary._throw import raised_error
-from ._boundary._throws import throws
 from ._code import Code
 from ._error import Error
+from ._status import OK
+from ._wrap import Policy, wrap
 
-__all__ = ["error_id", "for_client", "raising"]
+__all__ = ["error_id", "error_to_answer", "for_client", "raising"]
 
 # The server's own faults, whose trace somebody must see even if the client gets all the rest.
 _FAULTS = (Code.UNKNOWN, Code.INTERNAL, Code.DATA_LOSS)
-_ID = re.compile(r"\(error id ([0-9a-f]{16})\)")
-_throws = throws(raises=dict.fromkeys(set(Code) - {Code.OK}, StatusError))
+# The id is read from this payload and never from the message, where a user's text could imitate it.
+_ID_KEY = "statusor/error-id"
+_ID = re.compile(b"[0-9a-f]{16}")
 
 
 def raising(handler: Callable[..., Any], /) -> Callable[..., Any]:
-    """Do as `@throws` does, but always raise `StatusError`, and never an error's cause.
+    """Do as `@throws` does, but raise `StatusError`, also for a cause that `handler` throws.
 
     A cause could be of a class that means something else to the server, such as CancelledError, or
-    of one whose text the server shows to clients.
+    of one whose text the server shows to clients. An exception that `raises=` chose passes.
     """
-    return _throws(handler)
+    return wrap(handler, _Raising())  # type: ignore[no-any-return]
+
+
+class _Raising(Policy):
+    exceptions = (BaseException,)
+
+    def __init__(self) -> None:
+        self.finish = _value_or_status_error
+
+    def recover(self, exception: BaseException) -> None:
+        if not isinstance(exception, StatusError):
+            _value_or_status_error(error_to_answer(exception))
+
+
+def _value_or_status_error(result: object) -> object:
+    if type(result) is Error:
+        raise StatusError(result)
+    return None if result is OK else result
+
+
+def error_to_answer(exception: BaseException, /) -> Error | None:
+    """Return the error that `exception` was raised for, if no handler of its class should get it.
+
+    That is so for a `StatusError`, and for an error's cause. None means that the boundary did not
+    raise it, or that `raises=` chose an `Exception` of another class than the cause's.
+    """
+    if (error := raised_error(exception)) is None:
+        return None
+    if isinstance(exception, StatusError | ExceptionGroup) or not isinstance(exception, Exception):
+        return error
+    return error if type(exception) is type(error.cause) else None  # the cause, or a copy of it
 
 
 def for_client(
-    failure: Error | Exception, logger: logging.Logger, *, trace: bool = False, log: bool = False
+    failure: Error | BaseException,
+    logger: logging.Logger,
+    *,
+    trace: bool = False,
+    log: bool = False,
 ) -> Error:
     """Return the error that a client may see, and log what it may not.
 
@@ -45,7 +81,8 @@ def for_client(
 
     Returns:
         `error.redacted()`. If that withholds any text, payload, code or cause, its message ends in
-        `(error id ...)`, and the log record has the same id in its text and as `error_id`.
+        `(error id ...)`, and a payload has that id for `error_id`. The log record has it in its
+        text, and as its attribute `error_id`.
 
     Raises:
         TypeError: `failure` is neither an error nor an exception.
@@ -55,9 +92,8 @@ def for_client(
     if log or (not trace and (error.cause is not None or shown != error)):
         name = os.urandom(8).hex()
         _log(logger, error, shown.code, name)
-        return shown.with_message(
-            f"{shown.message or 'the server has logged it'} (error id {name})"
-        )
+        message = f"{shown.message or 'the server has logged it'} (error id {name})"
+        return shown.with_message(message).with_payload(_ID_KEY, name.encode())
     if error.code in _FAULTS:
         _log(logger, error, error.code, None)
     return shown
@@ -65,14 +101,14 @@ def for_client(
 
 def error_id(error: Error) -> str | None:
     """Return the id under which a server logged the whole of `error`, or None if it gave none."""
-    found: list[str] = _ID.findall(error.message)
-    return found[-1] if found else None
+    name = error.payloads.get(_ID_KEY, b"")
+    return name.decode() if _ID.fullmatch(name) else None
 
 
-def _error_of(failure: Error | Exception) -> Error:
+def _error_of(failure: Error | BaseException) -> Error:
     if isinstance(failure, Error):
         return failure
-    if not isinstance(failure, Exception):
+    if not isinstance(failure, BaseException):
         raise TypeError(f"a failure is an Error or an exception, not {type(failure).__name__}")
     error = raised_error(failure)
     return from_exception(failure, Code.UNKNOWN) if error is None else error

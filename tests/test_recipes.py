@@ -81,8 +81,11 @@ def test_django():
     check(
         "Django",
         """
-        from django.http import Http404
-        from statusor import not_found_error
+        import asyncio, pytest
+        from django.core.exceptions import PermissionDenied
+        from django.http import Http404, StreamingHttpResponse
+        from django.test import AsyncClient
+        from statusor import StatusError, from_exception, not_found_error, throws, value_or_throw
         from statusor_http import from_response
 
         def users():
@@ -105,6 +108,30 @@ def test_django():
         assert from_response(Client().get("/later")) == not_found_error("no team")
         assert users() == ["ann"]
         assert Client().get("/absent").status_code == 404
+
+        def thrown(request):
+            assert add_users(["eve"]) == 1
+            value_or_throw(error, raises)
+
+        @raising
+        async def later(request):
+            value_or_throw(error)
+
+        urlpatterns += [path("throws", throws(thrown)), path("raising", raising(thrown))]
+        urlpatterns += [path("async", transaction.non_atomic_requests(later))]
+        settings.ALLOWED_HOSTS, raises = ["testserver"], None
+        for cls in Http404, PermissionDenied, asyncio.CancelledError, SystemExit:
+            error = from_exception(cls("secret"), Code.ALREADY_EXISTS)
+            responses = [Client().get("/raising"), asyncio.run(AsyncClient().get("/async"))]
+            responses += [Client().get("/throws")] if issubclass(cls, Exception) else []
+            assert {(r.status_code, b"secret" in r.content) for r in responses} == {(409, False)}
+        raises = {Code.ALREADY_EXISTS: Http404}
+        assert Client().get("/raising").status_code == 404 and users() == ["ann"]
+
+        chunks = raising(lambda: (yield from [b"a", error]))
+        urlpatterns.append(path("stream", lambda request: StreamingHttpResponse(chunks())))
+        with pytest.raises(StatusError):
+            Client().get("/stream").getvalue()
         """,
     )
 
@@ -113,6 +140,30 @@ def test_flask():
     check(
         "Flask",
         """
+        import asyncio
+        from werkzeug.exceptions import BadRequest, Gone
+        from statusor import Code, from_exception, value_or_throw
+
+        app._got_first_request = False  # or the recipe's requests would have ended the setup
+        for cls in ValueError, RuntimeError, 400:
+            app.register_error_handler(cls, lambda exception: (str(exception), 400))
+        (part := flask.Blueprint("part", __name__)).register_error_handler(Exception, str)
+
+        def fail():
+            return error
+
+        async def fail_later():
+            value_or_throw(error)
+
+        views = fail, throws(fail), fail_later
+        for number, view in enumerate(views):
+            app.add_url_rule(f"/{number}", str(number), view)
+        part.add_url_rule("/3", "3", throws(fail))
+        app.register_blueprint(part)
+        app.before_request(lambda: OK)  # which must not skip the next hook
+        app.before_request(lambda: fail() if flask.request.path == "/4" else OK)
+        app.add_url_rule("/chosen", "chosen", throws(raises={Code.ABORTED: Gone})(fail))
+
         def get(path):
             return app.test_client().get(path, headers={"Key": "k"})
 
@@ -123,8 +174,14 @@ def test_flask():
         app.view_functions["shard"] = lambda name: open("/absent/secret")
         stray = get("/shards/a")
         assert stray.status_code == 500 and stray.json["error_id"] and "secret" not in stray.text
-        app.view_functions["shard"] = shard.__wrapped__  # with no @throws, it is still no success
-        assert get("/shards/head").status_code == 500
+        app.view_functions["shard"] = shard.__wrapped__  # with no @throws, it is the same
+        assert get("/shards/head").status_code == 404
+
+        for cls in ValueError, BadRequest, Gone, asyncio.CancelledError, SystemExit:
+            error = from_exception(cls("secret"), Code.ABORTED)
+            responses = [get(f"/{number}") for number in range(5)]
+            assert {(r.status_code, "secret" in r.text) for r in responses} == {(409, False)}
+        assert get("/chosen").status_code == 410
         """,
     )
 

@@ -13,7 +13,7 @@ from typing import Any, final
 
 import grpc
 
-from statusor import StatusError, cancelled_error, is_error
+from statusor import StatusError, cancelled_error, is_error, raised_error
 
 from ._answer import set_status
 from ._handlers import Handlers, behaviour_of, is_async, managed, with_behaviour
@@ -38,8 +38,8 @@ class AsyncStatusInterceptor(grpc.aio.ServerInterceptor):
         method = handler_call_details.method
         try:
             handler = self._handlers.wrapped(method, await continuation(handler_call_details))
-        except Exception as exception:
-            return self._handlers.wrapped(method, exception)
+        except BaseException as exception:
+            return self._handlers.failed(exception)
         if handler and handler.request_streaming and not is_async(run := behaviour_of(handler)):
             task = asyncio.current_task()
             return with_behaviour(
@@ -63,10 +63,20 @@ def _serving(
     request, context = adapt(request, context)
     try:
         yield request, context
-    except (grpc.aio.AbortError, grpc.aio.InternalError):  # the call is over already
-        raise
-    except Exception as exception:
+    except (Exception, asyncio.CancelledError) as exception:
+        if raised_error(exception) is None and _is_over(exception, context):
+            raise
         set_status(context, exception, trace)
+
+
+def _is_over(exception: BaseException, context: Any) -> bool:
+    """Whether gRPC itself raised `exception`, because the call has ended."""
+    if isinstance(exception, asyncio.CancelledError):  # it may come from a task that was awaited
+        task = None if isinstance(context, _RecordingContext) else asyncio.current_task()
+        return task is not None and task.cancelling() > 0
+    # A read or write that fails raises a subclass of InternalError, which has no public name.
+    is_subclass = type(exception) is not grpc.aio.InternalError
+    return is_subclass and isinstance(exception, grpc.aio.AbortError | grpc.aio.InternalError)
 
 
 def _for_async_handler(uploads: bool, streams: bool, request: Any, context: Any) -> tuple[Any, Any]:

@@ -16,18 +16,19 @@ logger = logging.getLogger("statusor_grpc")
 _GRPC_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
-def set_status(context: Any, failure: Error | Exception, trace: bool) -> tuple[Any, str]:
+def set_status(context: Any, failure: Error | BaseException, trace: bool) -> tuple[Any, str]:
     """Give the call what its client may see of `failure`. Return that code and message."""
-    if isinstance(failure, Exception):
+    if isinstance(failure, BaseException):
         failure = _as_the_handler_meant(failure, context)
     others = [(k, value) for k, value in context.trailing_metadata() or () if k != DETAILS_KEY]
     room = room_beside(others)
     shown = for_client(failure, logger, trace=trace)
     proto = to_proto(shown, trace=trace)
     if size_of(proto) > room:
-        if (name := error_id(shown)) is None:  # what is cut off must be somewhere
-            name = error_id(for_client(failure, logger, log=True))
-        ending = f" (error id {name})"
+        if trace or error_id(shown) is None:  # what is cut off must be in the log
+            shown = for_client(failure, logger, trace=trace, log=True)
+            proto = to_proto(shown, trace=trace)
+        ending = f" (error id {error_id(shown)})"
         proto.message = proto.message.removesuffix(ending)
         proto = cut_to(room, proto, f"{ending} [truncated]")
     code, message = _GRPC_CODES[proto.code], proto.message
@@ -43,7 +44,7 @@ def code_set_on(context: Any) -> Code:
     return Code(code.value[0] if isinstance(code, grpc.StatusCode) else code or 0)
 
 
-def _as_the_handler_meant(exception: Exception, context: Any) -> Error | Exception:
+def _as_the_handler_meant(exception: BaseException, context: Any) -> Error | BaseException:
     """A handler may set a code and then raise anything, as a generated servicer's methods do."""
     if (code := code_set_on(context)) is Code.OK or raised_error(exception) is not None:
         return exception

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import grpc
 
-from statusor import OK, Error, intercept, internal_error, is_error
+from statusor import OK, Error, intercept, internal_error, is_error, raised_error
 from statusor.service import raising
 
 Behaviour: TypeAlias = Callable[..., Any]
@@ -27,10 +27,10 @@ class Handlers:
         self._by_method: dict[str, tuple[Any, Any]] = {}
 
     def wrapped(self, method: str, handler: Any) -> Any:
-        """`handler` is what the later interceptors gave: a handler, None, or their failure."""
+        """`handler` is what the later interceptors gave: a handler, None, or an error."""
         if handler is None:
             return None
-        if isinstance(handler, Error | Exception):
+        if is_error(handler):
             return self._wrap(_failing_with(handler))
         known = self._by_method.get(method)
         if known is None or known[0] != handler:
@@ -38,6 +38,14 @@ class Handlers:
                 self._by_method.clear()
             known = self._by_method[method] = (handler, self._wrap(handler))
         return known[1]
+
+    def failed(self, exception: BaseException) -> Any:
+        """Return a handler for what a later interceptor raised, or raise a true interruption."""
+        if (error := raised_error(exception)) is not None:
+            return self._wrap(_failing_with(error))
+        if not isinstance(exception, Exception):
+            raise exception
+        return self._wrap(_failing_with(exception))
 
 
 def behaviour_of(handler: Any) -> Behaviour:

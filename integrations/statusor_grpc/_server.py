@@ -1,5 +1,6 @@
 """The interceptor for `grpc.server`."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -32,8 +33,8 @@ class StatusInterceptor(grpc.ServerInterceptor):
         method = handler_call_details.method
         try:
             return self._handlers.wrapped(method, continuation(handler_call_details))
-        except Exception as exception:
-            return self._handlers.wrapped(method, exception)
+        except BaseException as exception:
+            return self._handlers.failed(exception)
 
 
 def _wrap(trace: bool, handler: Any) -> Any:
@@ -50,7 +51,7 @@ def _serving(
     arguments = (_whole(request, context) if uploads else request, context)
     try:
         yield arguments if send is None else (*arguments, partial(_send, trace, context, send))
-    except Exception as exception:
+    except (Exception, asyncio.CancelledError) as exception:  # gRPC would never answer the second
         if _is_grpcs_own(exception, context):
             raise
         context.abort(*set_status(context, exception, trace))
@@ -75,7 +76,7 @@ def _whole(requests: Iterator[object], context: Any) -> Iterator[object]:
         raise grpc.RpcError
 
 
-def _is_grpcs_own(exception: Exception, context: Any) -> bool:
+def _is_grpcs_own(exception: BaseException, context: Any) -> bool:
     """`context.abort` raises a bare Exception, and a call that is over a bare RpcError."""
     if type(exception) is Exception and not exception.args:
         return code_set_on(context) is not Code.OK

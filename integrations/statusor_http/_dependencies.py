@@ -66,10 +66,12 @@ class _Raising(partial[Any]):
         self = super().__new__(cls, call)
         # Tracers mark the functions that they have wrapped, and would otherwise wrap this again.
         update_wrapper(self, call, updated=("__dict__",) if inspect.isfunction(call) else ())
-        self._throwing = raising(call)
-        inner = inspect.unwrap(self.func)
+        inner = _innermost(call)
         self._yields = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
         self._is_async = inspect.iscoroutinefunction(inner)
+        # `raising` watches a generator only if it can see that the function makes one.
+        declared = wraps(inner)(lambda *a, **k: call(*a, **k)) if self._yields else call
+        self._throwing = raising(declared)
         return self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,6 +91,14 @@ class _Raising(partial[Any]):
 
     def __hash__(self) -> int:
         return hash(self.__wrapped__)
+
+
+def _innermost(call: Any) -> Callable[..., Any]:
+    """Look through decorators, partials and callable objects, as FastAPI does."""
+    call = inspect.unwrap(call)
+    if isinstance(call, partial):
+        return _innermost(call.func)
+    return call if inspect.isroutine(call) or inspect.isclass(call) else _innermost(call.__call__)
 
 
 @raising

@@ -28,7 +28,7 @@ class Response(NamedTuple):
     """RFC 9457 problem details, as JSON in ASCII."""
 
 
-def to_response(error: Error | Exception, *, trace: bool = False) -> Response:
+def to_response(error: Error | BaseException, *, trace: bool = False) -> Response:
     """Return the response for a request that failed.
 
     It holds what `statusor.service.for_client` allows, and the rest is logged to `statusor_http`.

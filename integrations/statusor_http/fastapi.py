@@ -7,13 +7,8 @@ except ImportError as missing:
         "statusor_http.fastapi needs its extra: install 'statusor[http]'"
     ) from missing
 
-from starlette.middleware import Middleware
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
-
-from statusor import raised_error
-
 from ._dependencies import raise_returned_errors
-from ._server import to_response
+from ._middleware import guard, response_for
 
 __all__ = ["install"]
 
@@ -25,8 +20,10 @@ def install(app: fastapi.FastAPI, *, trace: bool = False) -> None:
     So nothing later runs, and `yield` dependencies roll back before the answer is sent. That holds
     for routes added before and after this call, and for every FastAPI app in the process.
 
-    Any other exception is a 500 with an error id, and then goes on to the server as usual. The
-    app's own exception handlers come first. A mounted app needs its own `install`.
+    The app's exception handlers do not get an error, unless they are for `StatusError` or for a
+    class that `raises=` chose. An exception with no handler is a 500 with an error id, and then
+    goes on to the server as usual. A stream that fails is broken off, behind any middleware. A
+    mounted app needs its own `install`.
 
     Args:
         app: The application. It must not have started.
@@ -41,43 +38,10 @@ def install(app: fastapi.FastAPI, *, trace: bool = False) -> None:
     if app.middleware_stack is not None:
         raise RuntimeError("install(app) must come before the application starts")
     raise_returned_errors()
-    # Innermost, so that the other middleware sees an ordinary response, and CORS adds its headers.
-    app.user_middleware.append(Middleware(_AnswerErrors, trace=trace))
+    guard(app, trace)
 
     async def answer_the_rest(request: fastapi.Request, exception: Exception) -> fastapi.Response:
-        return _response_for(exception, trace)
+        return response_for(exception, trace)
 
     if not app.exception_handlers.keys() & {500, Exception}:
         app.add_exception_handler(Exception, answer_the_rest)
-
-
-class _AnswerErrors:
-    """Not an exception handler, since those go by class and the boundary can raise any class."""
-
-    def __init__(self, app: ASGIApp, trace: bool) -> None:
-        self._app = app
-        self._trace = trace
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # A WebSocket can be refused with a response only if the server has this extension.
-        can_answer = scope["type"] == "http" or "websocket.http.response" in (
-            scope.get("extensions") or ()
-        )
-
-        async def watched_send(message: Message) -> None:
-            nonlocal can_answer
-            can_answer = False
-            await send(message)
-
-        try:
-            await self._app(scope, receive, watched_send)
-        except Exception as exception:
-            # Once the response has begun, an exception makes the server break the connection off.
-            if not can_answer or raised_error(exception) is None:
-                raise
-            await _response_for(exception, self._trace)(scope, receive, send)
-
-
-def _response_for(exception: Exception, trace: bool) -> fastapi.Response:
-    status, headers, body = to_response(exception, trace=trace)
-    return fastapi.Response(body, status, headers)

@@ -111,7 +111,7 @@ def test_captured_sql_is_withheld_and_its_code_is_kept(server, give, caplog):
     failure = failure_of(server, lambda _: give(error))
     received = from_rpc_error(failure)
     assert "hunter2" not in on_the_wire(failure)
-    assert received == Error(
+    assert received.without_payload("statusor/error-id") == Error(
         Code.ALREADY_EXISTS, f"adding a user (error id {error_id(received)})"
     ).with_detail(RETRY)
     [record] = caplog.records
@@ -122,7 +122,9 @@ def test_what_another_service_said_is_not_passed_on(server, tracing_server, capl
     tracing_server.answer = lambda _: Error(Code.UNAUTHENTICATED, "key k123").with_detail(RETRY)
     upstream, request = tracing_server.stub.Get, server.text()
     error = server.get(lambda _: call(upstream, request).with_context("fetching"))
-    assert error == Error(Code.INTERNAL, f"fetching (error id {error_id(error)})")
+    assert error.without_payload("statusor/error-id") == Error(
+        Code.INTERNAL, f"fetching (error id {error_id(error)})"
+    )
     assert "k123" in caplog.text
     tracing_server.answer = lambda _: MISSING
     assert_error(server.get(lambda _: call(upstream, request)), Code.NOT_FOUND, "^the server has")
@@ -192,7 +194,7 @@ def test_a_huge_status_keeps_its_code(server, character, caplog):
     error = MISSING.with_context(character * 20_000).with_payload("big", bytes(100_000))
     for _ in range(10):  # an oversized trailer is refused only at random
         result = assert_error(server.get(lambda _: error), Code.NOT_FOUND, r" \[truncated\]$")
-        assert result.payloads == MISSING.payloads
+        assert result.without_payload("statusor/error-id").payloads == MISSING.payloads
     assert error_id(result) == caplog.records[-1].error_id
     assert len(stock_view(server, error).message) == len(result.message) > 300
 
@@ -200,6 +202,15 @@ def test_a_huge_status_keeps_its_code(server, character, caplog):
 def test_a_message_that_is_cut_keeps_the_id_that_it_had(server, caplog):
     error = server.get(lambda _: from_exception(KeyError()).with_context("x" * 9000))
     assert [error_id(error)] == [record.error_id for record in caplog.records]
+
+
+def test_a_users_text_is_no_error_id(server, tracing_server, caplog):
+    error = not_found_error("no (error id 0123456789abcdef)")
+    for each in server, tracing_server:
+        caplog.clear()
+        assert (got := each.get(lambda _: error), error_id(got)) == (error, None)
+        cut = each.get(lambda _: error.with_context("x" * 9000))
+        assert [error_id(cut)] == [record.error_id for record in caplog.records]
 
 
 def trace_detail(value):

@@ -117,9 +117,51 @@ def test_a_code_that_was_set_does_not_let_an_exceptions_text_out(server):
     assert_error(server.get(answer), Code.ABORTED, "^the server has logged it")
 
 
-@pytest.mark.parametrize("cause", [asyncio.CancelledError(), StopIteration(), SystemExit(1)])
-def test_a_returned_error_is_sent_whatever_its_cause(server, cause):
-    assert_error(server.get(lambda _: from_exception(cause, Code.ABORTED)), Code.ABORTED)
+CAUSES = [
+    asyncio.CancelledError,
+    StopIteration,
+    SystemExit,
+    KeyboardInterrupt,
+    GeneratorExit,
+    grpc.RpcError,
+    grpc.aio.InternalError,
+    grpc.aio.AbortError,
+]
+
+
+@pytest.mark.parametrize("cls", CAUSES)
+def test_an_error_is_sent_whatever_its_cause(server, cls, text):
+    def captured(context):
+        return from_exception(cls("secret"), Code.ABORTED)
+
+    def chosen(context):
+        value_or_throw(Error.received(Code.ABORTED, "secret"), {Code.ABORTED: cls})
+
+    shared = captured(None)
+    answers = [captured, throws(captured), lambda _: value_or_throw(shared)]
+    for server.answer in answers if cls is StopIteration else [*answers, chosen]:
+        for helper, name in (call, "Get"), (stream, "List"):
+            error = server.results(helper, name, text())[-1]
+            assert_error(error, Code.ABORTED, r"^the server has logged it \(error id \w+\)$")
+
+
+@pytest.mark.parametrize("cls", [asyncio.CancelledError, grpc.aio.InternalError])
+def test_a_stray_exception_that_looks_like_grpcs_own_is_answered(server, cls):
+    def answer(context):
+        raise cls("secret")
+
+    assert_error(server.get(answer), Code.UNKNOWN, "^the server has logged it")
+
+
+def test_a_cancellation_thrown_in_another_task_is_answered(serve, text):
+    async def fail():
+        value_or_throw(from_exception(asyncio.CancelledError("secret")))
+
+    async def handler(request, context):
+        await asyncio.gather(fail())
+
+    [error] = serve("aio", Get=handler).results(call, "Get", text())
+    assert error.message.startswith("the server has logged it")
 
 
 def test_an_error_from_a_task_group(serve, text):
@@ -139,6 +181,8 @@ def test_a_later_interceptor_may_fail_or_replace_the_handler(serve, kind, text):
         user = dict(details.invocation_metadata)["user"]
         if user == "bug":
             raise ValueError("secret")
+        if user == "cancelled":
+            value_or_throw(from_exception(asyncio.CancelledError("secret")))
         if user in ("returned", "raised"):
             return MISSING if user == "returned" else value_or_throw(MISSING)
         return grpc.unary_unary_rpc_method_handler(lambda *_: text(user).SerializeToString())
@@ -152,9 +196,12 @@ def test_a_later_interceptor_may_fail_or_replace_the_handler(serve, kind, text):
             return check(details)
 
     server = serve(kind, interceptors=[Checks() if kind == "sync" else AsyncChecks()])
-    users = "ann", "bob", "returned", "raised", "bug"
-    *results, bug = (call(server.stub.Get, text(), metadata=[("user", user)]) for user in users)
+    users = "ann", "bob", "returned", "raised", "cancelled", "bug"
+    *results, cancelled, bug = (
+        call(server.stub.Get, text(), metadata=[("user", user)]) for user in users
+    )
     assert results == [text("ann"), text("bob"), MISSING, MISSING]
+    assert_error(cancelled, Code.CANCELLED, "^the server has logged it")
     assert_error(bug, Code.UNKNOWN, "^the server has logged it")
 
 
@@ -228,3 +275,43 @@ def test_the_stock_health_and_reflection_services(serve, kind, text):
         assert call(server.stub_class(checking).Get, text("x"), timeout=60) == text("x")
     assert next(watch) == NOT_SERVING
     watch.close()
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [("sync", "non-blocking"), ("sync", "blocking"), ("sync", "own pool"), ("aio", "async")],
+)
+def test_each_form_of_health_service_tells_its_watchers_of_a_shutdown(serve, kind, form, text):
+    async def async_shut_down(request, context):
+        await servicer.enter_graceful_shutdown()
+        return request
+
+    def shut_down(request, context):
+        servicer.enter_graceful_shutdown()
+        return request
+
+    with ThreadPoolExecutor(1) as pool:
+        options = {
+            "experimental_non_blocking": form != "blocking",
+            "experimental_thread_pool": pool if form == "own pool" else None,
+        }
+        servicer = (
+            health.aio.HealthServicer() if kind == "aio" else health.HealthServicer(**options)
+        )
+        register = partial(health_pb2_grpc.add_HealthServicer_to_server, servicer)
+        server = serve(kind, register, Get=async_shut_down if kind == "aio" else shut_down)
+        method, request = (
+            health_pb2_grpc.HealthStub(server.channel).Watch,
+            health_pb2.HealthCheckRequest,
+        )
+        # More than the server has threads, where a watcher holds none.
+        count = 2 if form == "blocking" else 20
+        watches = [stream(method, request(), timeout=60) for _ in range(count)]
+        unknown = stream(method, request(service="other"), timeout=60)
+        assert next(unknown) == health_pb2.HealthCheckResponse(status="SERVICE_UNKNOWN")
+        assert [next(watch) for watch in watches] == [SERVING] * count
+        watches.pop().close()
+        assert call(server.stub.Get, text(), timeout=60) == text()
+        assert [next(watch) for watch in watches] == [NOT_SERVING] * (count - 1)
+        for watch in unknown, *watches:
+            watch.close()

@@ -110,3 +110,45 @@ def test_reading_repeated_details_is_linear(repeated):
         return time.thread_time() - start
 
     assert min(seconds(8000) for _ in range(2)) < 100 * seconds(400)
+
+
+def colliding_keys(count):
+    return [{"type_url": f"a#{n}"} for n in range(count)] + [{"type_url": "a"}] * count
+
+
+def one_long_trace(count):
+    frames = [{"filename": "a.py", "lineno": n, "function": "f"} for n in range(count)]
+    return [{"type_url": "statusor/trace", "value": json.dumps({"trace": frames}).encode()}]
+
+
+def junk_traces(count):
+    return [{"type_url": "statusor/trace", "value": b"[" * 20}] * count
+
+
+@pytest.mark.parametrize("details", [colliding_keys, one_long_trace, junk_traces])
+def test_reading_and_passing_on_other_large_statuses_is_linear(details):
+    def seconds(count):
+        proto = status_pb2.Status(code=5, details=details(count))
+        start = time.thread_time()
+        error = assert_error(from_proto(proto), Code.NOT_FOUND)
+        assert from_proto(to_proto(error, trace=True)) == error
+        return time.thread_time() - start
+
+    assert min(seconds(8000) for _ in range(2)) < 100 * seconds(400)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"[" * 200_000,
+        b'{"trace": [{"filename": "a", "function": "f", "lineno": ' + b"9" * 5000 + b"}]}",
+        b'{"trace": [{"filename": "a", "function": "f", "lineno": 1e999}]}',
+        b'{"trace": ' + b"[" * 500 + b"]" * 500 + b', "cause": 1}',
+        b"\xff\xfe",
+    ],
+    ids=["deep", "digits", "infinite", "nested", "bytes"],
+)
+def test_a_trace_that_is_junk_costs_only_itself(text):
+    details = [{"type_url": "statusor/trace", "value": text}, {"type_url": "a", "value": b"b"}]
+    error = from_proto(status_pb2.Status(code=5, message="m", details=details))
+    assert (error, error.trace) == (not_found_error("m").with_payload("a", b"b"), ())

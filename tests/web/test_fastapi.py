@@ -4,7 +4,8 @@
 
 import asyncio
 import itertools
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+import threading
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache, partial, wraps
 from typing import Annotated, Any
 
@@ -13,7 +14,9 @@ import httpx
 import pytest
 import sqlalchemy
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Security, WebSocket
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.security import APIKeyHeader, HTTPBearer
 from pydantic import BaseModel
@@ -162,7 +165,19 @@ class Made:
 
 
 def hidden(function, change=lambda result: result):
-    return wraps(function)(lambda **arguments: change(function(**arguments)))
+    return wraps(function)(lambda *args, **kwargs: change(function(*args, **kwargs)))
+
+
+class YieldsBehindADecorator:
+    @hidden
+    def __call__(self, key: str = ""):
+        yield check(key)
+
+
+class YieldsAsyncBehindADecorator:
+    @hidden
+    async def __call__(self, key: str = ""):
+        yield check(key)
 
 
 DEPENDENCIES = {
@@ -184,6 +199,9 @@ DEPENDENCIES = {
     "task": hidden(check_async, asyncio.ensure_future),
     "cached": cache(check),
     "decorated generator": hidden(yields_async),
+    "decorated generator object": YieldsBehindADecorator(),
+    "decorated async generator object": YieldsAsyncBehindADecorator(),
+    "partial decorated generator object": partial(YieldsBehindADecorator()),
     "nested": lambda user=Depends(check): "ann",
 }
 if NEW_FASTAPI:
@@ -385,6 +403,125 @@ def test_a_stream_that_fails_is_broken_off(route, caplog):
         with pytest.raises(httpx.RemoteProtocolError):
             get()
     assert "no such user" in caplog.text
+
+
+async def passes(request, call_next):
+    return await call_next(request)
+
+
+async def buffers(request, call_next):
+    response = await call_next(request)
+    return fastapi.Response(b"".join([chunk async for chunk in response.body_iterator]))
+
+
+def behind(*middleware):
+    app = installed()
+    for each in middleware:
+        app.middleware("http")(each)
+    return app
+
+
+@pytest.mark.parametrize("middleware", [[passes], [passes, passes], [buffers], [buffers, passes]])
+def test_no_middleware_makes_a_failed_stream_whole(serve, middleware):
+    endings = {
+        "whole": lambda: b"b",
+        "error": lambda: MISSING,
+        "exception": lambda: {}["a"],
+        "cancelled": lambda: from_exception(asyncio.CancelledError()),
+    }
+
+    @throws
+    async def chunks(ending, count):
+        for _ in range(count):
+            yield b"a"
+        yield endings[ending]()
+
+    app = behind(*middleware)
+    app.add_middleware(GZipMiddleware, minimum_size=1)
+    app.get("/")(lambda ending, count=0: StreamingResponse(chunks(ending, int(count))))
+    app.mount("/mounted", mounted := behind(passes))
+    mounted.router.routes += app.routes[-2:-1]
+    client = serve(app)
+    for path, count, ending in itertools.product(["/", "/mounted/"], [0, 2], endings):
+        url = f"{path}?ending={ending}&count={count}"
+        if ending == "whole":
+            assert client.get(url).text == "a" * count + "b"
+        else:
+            with suppress(httpx.RemoteProtocolError):
+                assert client.get(url).is_error, url
+
+
+def test_a_stream_that_a_middleware_fails_is_broken_off(serve):
+    async def fails(request, call_next):
+        await call_next(request)
+        return StreamingResponse(map(value_or_throw, [b"a", MISSING]))
+
+    with pytest.raises(httpx.RemoteProtocolError):
+        serve(behind(fails, passes)).get("/")
+
+
+def test_a_background_task_neither_delays_nor_breaks_a_stream(serve):
+    def endpoint(tasks: fastapi.BackgroundTasks):
+        tasks.add_task(lambda: received.wait(60) and value_or_throw(MISSING))
+        return StreamingResponse(iter([b"a", b"b"]))
+
+    app, received = behind(passes), threading.Event()
+    app.get("/")(endpoint)
+    assert serve(app).get("/", timeout=30).text == "ab"
+    received.set()
+
+
+CAUSES = {
+    "handled": lambda: ValueError("secret"),
+    "HTTPException": lambda: HTTPException(418, "secret"),
+    "RequestValidationError": lambda: RequestValidationError([{"msg": "secret"}]),
+    "CancelledError": lambda: asyncio.CancelledError("secret"),
+    "SystemExit": lambda: SystemExit("secret"),
+    "GeneratorExit": lambda: GeneratorExit("secret"),
+}
+
+
+@pytest.mark.parametrize("cause", CAUSES.values(), ids=CAUSES)
+def test_no_handler_gets_an_error_by_its_cause_or_its_base_class(serve, cause):
+    def fail():
+        return from_exception(cause(), Code.ALREADY_EXISTS)
+
+    async def throw(request: fastapi.Request):
+        value_or_throw(shared)
+
+    async def middleware(request, call_next):
+        return await (throw if request.url.path == "/middleware" else call_next)(request)
+
+    def transaction():
+        try:
+            yield
+        except Exception:
+            rolled_back.append(1)
+            raise
+
+    app, shared, rolled_back = behind(middleware), fail(), []
+    for key in ValueError, RuntimeError, 418, Exception:
+        app.add_exception_handler(key, lambda request, raised: JSONResponse(str(raised), 400))
+    for name, each in {"returns": fail, "throws": throws(fail), "shared": throw}.items():
+        app.get(f"/{name}", dependencies=[Depends(transaction)])(each)
+    app.get("/dependency", dependencies=[Depends(throws(fail))])(lambda: "data")
+    app.add_route("/starlette", throw)
+    client = serve(app)
+    for name in ("returns", "throws", "shared", "dependency", "starlette", "middleware") * 2:
+        response = client.get(f"/{name}")
+        assert (response.status_code, "secret" in response.text) == (409, False), name
+    assert len(rolled_back) == 6
+
+
+def test_a_handler_gets_a_class_that_was_chosen_for_it(serve):
+    app, error = installed(), from_exception(ValueError("secret"), Code.NOT_FOUND)
+    app.add_exception_handler(StatusError, lambda request, raised: JSONResponse(raised.code.name))
+    chosen = {Code.NOT_FOUND: lambda error: HTTPException(410, "gone")}
+    app.get("/chosen")(throws(raises=chosen)(lambda: error))
+    app.get("/cause")(throws(lambda: error))
+    client = serve(app)
+    assert client.get("/chosen").json() == {"detail": "gone"}
+    assert client.get("/cause").json() == "NOT_FOUND"
 
 
 def test_middleware_and_the_apps_own_handlers(serve):

@@ -95,8 +95,16 @@ def test_a_key_in_a_url_is_withheld_and_logged(stranger, fetch, read, caplog):
     [record] = caplog.records
     assert "k123" not in repr(response) and "k123" in caplog.text
     assert json.loads(response.body)["error_id"] == record.error_id
-    assert read(*response) == internal_error(f"fetching (error id {record.error_id})")
+    error = assert_error(read(*response), Code.INTERNAL)
+    assert error.message == f"fetching (error id {record.error_id})"
+    assert error_id(error) == record.error_id
     assert (record.name, record.levelno) == ("statusor_http", logging.ERROR)
+
+
+def test_a_users_text_is_no_error_id(read):
+    response = to_response(error := not_found_error("no (error id 0123456789abcdef)"))
+    assert "error_id" not in json.loads(response.body)
+    assert (read(*response), error_id(read(*response))) == (error, None)
 
 
 def test_all_that_is_received_is_another_services(read):
