@@ -310,8 +310,8 @@ def test_each_form_of_health_service_tells_its_watchers_of_a_shutdown(serve, kin
         unknown = stream(method, request(service="other"), timeout=60)
         assert next(unknown) == health_pb2.HealthCheckResponse(status="SERVICE_UNKNOWN")
         assert [next(watch) for watch in watches] == [SERVING] * count
-        watches.pop().close()
+        unknown.close()
         assert call(server.stub.Get, text(), timeout=60) == text()
-        assert [next(watch) for watch in watches] == [NOT_SERVING] * (count - 1)
-        for watch in unknown, *watches:
+        assert [next(watch) for watch in watches] == [NOT_SERVING] * count
+        for watch in watches:
             watch.close()
