@@ -58,14 +58,16 @@ def dask_fan_in(pool, size):
 def main():
     with Scheduler(WORKERS) as scheduler, ThreadPoolExecutor(WORKERS) as pool:
         for size, rounds in (10_000, 7), (100_000, 2):
-            for title, ours, peer, theirs in [
-                ("small tasks", small_tasks, "ThreadPoolExecutor", small_tasks),
-                ("tasks in a chain", chain, "dask.threaded.get", dask_chain),
-                ("tasks into one", fan_in, "dask.threaded.get", dask_fan_in),
-                ("TaskGraph nodes in a chain", graph_chain, "dask.threaded.get", dask_chain),
+            for peer, theirs, ours in [
+                ("ThreadPoolExecutor", small_tasks, {"small tasks": small_tasks}),
+                ("dask.threaded.get", dask_fan_in, {"tasks into one": fan_in}),
+                (
+                    "dask.threaded.get",
+                    dask_chain,
+                    {"tasks in a chain": chain, "TaskGraph nodes in a chain": graph_chain},
+                ),
             ]:
-                contestants = {
-                    "statusor": partial(ours, scheduler, size),
-                    peer: partial(theirs, pool, size),
-                }
-                report(f"{size:,} {title}", race(contestants, rounds=rounds))
+                contestants = {title: partial(job, scheduler, size) for title, job in ours.items()}
+                times = race(contestants | {peer: partial(theirs, pool, size)}, rounds=rounds)
+                for title in ours:
+                    report(f"{size:,} {title}", {"statusor": times[title], peer: times[peer]})

@@ -38,6 +38,7 @@ class Pool:
         self._counted: dict[Job, None] = {}
         self._blocked: set[Waiter] = set()
         self._closers: set[Closer] = set()
+        self._argument_listener = self._on_argument  # bound once, and not for each job of a chain
 
     def submit(
         self, job: Job, function: Callable[..., object], args: Any, parent: Any, launch: Hashable
@@ -57,7 +58,7 @@ class Pool:
                 if type(argument) is StatusFuture:
                     inputs.append(argument)
             if inputs:
-                self._await(job, inputs, self._on_argument)
+                self._await(job, inputs, self._argument_listener)
             else:
                 self._enqueue(job)
         except BaseException:  # an interrupt must not leave a job that `close` would wait for

@@ -37,9 +37,9 @@ class ReadyQueue(Generic[T]):
 
     def put(self, task: T | Marker, depth: int = 0, priority: float = 0) -> None:
         """Add a task or a marker."""
-        rank = task.value if type(task) is Marker else _TASK_RANK
         entry = None
-        if depth or priority or rank != _TASK_RANK:
+        if depth or priority or type(task) is Marker:
+            rank = task.value if type(task) is Marker else _TASK_RANK
             entry = (rank, -depth, -priority, next(self._numbers), task)
         try:
             if entry is None:

@@ -28,10 +28,10 @@ class Worker(threading.Thread):
             # A task that forks may return in the child too, where this thread is no worker.
             while this_thread.worker is self:
                 try:
-                    entry = pool.queue.get(NAP_SECONDS)
+                    entry: Any = pool.queue.get(NAP_SECONDS)
                 except Empty:
                     entry = None
-                if isinstance(entry, Marker):
+                if type(entry) is Marker:
                     if entry is Marker.SHUTDOWN:
                         pool.queue.put(entry)  # for the next thread
                     return
