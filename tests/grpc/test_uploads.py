@@ -110,7 +110,9 @@ def test_a_source_that_fails(serve, kind, text, helper, name, caplog):
         assert store.outcomes.get(timeout=60) is None
     whole = store.source(lambda: [text("b")], is_async)
     assert store.server.results(helper, name, whole) == [text("ab")]
-    assert not [r for r in caplog.records if r.name.startswith(("statusor", "asyncio"))]
+    logged = [r.getMessage() for r in caplog.records if r.name.startswith(("statusor", "asyncio"))]
+    # gRPC's poller complains of a late event for the event loop of an earlier call.
+    assert not [message for message in logged if "PollerCompletionQueue" not in message]
 
 
 @pytest.mark.parametrize("kind", ["sync", "aio", "aio, by read", "aio, in a task"])
