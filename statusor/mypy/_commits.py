@@ -72,7 +72,12 @@ def _failing_returns(block: nodes.WithStmt, scope: Scope, flow: Flow) -> Iterato
             continue
         type_ = scope.type_of(node.expr)
         is_doubtful = _types.is_error(type_) or flow.is_doubtful(node.expr)
-        if _types.can_be_error(type_) and scope.can_fail(node.expr) and is_doubtful:
+        parts = _types.contents(type_) if _types.is_tuple(type_) else []
+        if (
+            any(map(_types.can_be_error, [type_, *parts]))
+            and scope.can_fail(node.expr)
+            and is_doubtful
+        ):
             yield node
 
 

@@ -160,5 +160,6 @@ ROLLBACK_METHODS = frozenset(["rollback", "set_rollback"])
 ADD_METHODS = frozenset(["append", "appendleft", "add", "extend", "insert"])
 # Python itself throws away what these return.
 DISCARDED_METHODS = frozenset(
-    ["__init__", "__post_init__", "__del__", "__setattr__", "__setitem__", "__delitem__"]
+    f"__{name}__"
+    for name in ["init", "post_init", "del", "exit", "aexit", "setattr", "setitem", "delitem"]
 )

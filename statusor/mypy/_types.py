@@ -218,6 +218,19 @@ def returns(type_: Type | None) -> list[Type]:
     return found
 
 
+def entered(manager: Type | None) -> list[Type]:
+    """Return what `with manager as x` can bind. A generic manager has that as its argument."""
+    found: list[Type] = []
+    for member in members(manager):
+        if not isinstance(member, Instance):
+            continue
+        method = member.type.get("__enter__") or member.type.get("__aenter__")
+        for result in returns(method.type) if method else []:
+            outcome = contents(result)[0] if is_coroutine(result) else result
+            found += member.args[:1] if _is_generic(outcome) else [outcome]
+    return found
+
+
 def returns_error(type_: Type | None) -> bool:
     return any(map(holds_error, returns(type_)))
 

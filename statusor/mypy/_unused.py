@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from mypy import nodes
-from mypy.nodes import CallExpr, Node
+from mypy.nodes import Node
 
 from . import _names, _types
+from ._conditions import error_test
 from ._copies import Copies, reads_future, removes_item
 from ._findings import UNUSED, Finding
 from ._flow import Flow
@@ -43,6 +44,16 @@ def _losses(scope: Scope, flow: Flow, copies: Copies) -> Iterator[Finding]:
     for node in scope.nodes:
         if isinstance(node, nodes.ExpressionStmt) and _drops(node.expr, scope, copies):
             yield Finding(UNUSED, node.expr, _DROPPED)
+        elif isinstance(node, nodes.WithStmt):
+            for manager, target in zip(node.expr, node.target, strict=True):
+                if target is None and any(
+                    map(_types.can_be_error, _types.entered(scope.type_of(manager)))
+                ):
+                    yield Finding(
+                        UNUSED,
+                        manager,
+                        f"Entering this can give an Error; bind it with as, and {_HOW}",
+                    )
     for node in scope.results:
         if _is_cut_tuple(node, scope) and copies.is_only(node):
             yield Finding(UNUSED, node, f"The rest of this tuple can hold an Error; {_HOW}")
@@ -57,8 +68,8 @@ def _is_meant_to_raise(node: Node, scope: Scope) -> bool:
 def _drops(statement: Node, scope: Scope, copies: Copies) -> bool:
     call = statement.expr if isinstance(statement, nodes.AwaitExpr) else statement
     callee = scope.callee_of(call)
-    if isinstance(call, CallExpr) and callee in _names.IS_ERROR:  # the answer is dropped
-        return any(map(copies.is_only, call.args))
+    if test := error_test(statement, scope):  # the answer is dropped
+        return copies.is_only(test.result)
     # Taking an item out of a container, and no more, is plainly meant.
     if callee in _names.RETURN_WHAT_IS_NOT_LOST or removes_item(call, scope):
         return False
@@ -107,7 +118,8 @@ def _is_excused(assignment: Assignment, scope: Scope) -> bool:
     binder = next(p for _, p in scope.outwards(assignment.target) if type(p) not in _UNPACKINGS)
     if isinstance(binder, (nodes.ForStmt, *COMPREHENSIONS)):
         return False  # `for _ in steps()` says only that the values do not matter
-    # Of `done, pending = await asyncio.wait(tasks)`, one is often known to be empty.
-    source = assignment.source
+    # Of `done, pending = await asyncio.wait(tasks)`, the second is often known to be empty.
+    source, targets = assignment.source, children(scope.parents[assignment.target])
     call = source.expr if isinstance(source, nodes.AwaitExpr) else source
-    return scope.callee_of(call) in _names.WAITS or assignment.target.name.startswith("_")
+    is_pending = scope.callee_of(call) in _names.WAITS and assignment.target is targets[-1]
+    return is_pending or assignment.target.name.startswith("_")

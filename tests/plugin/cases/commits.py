@@ -130,3 +130,8 @@ async def generic_calls_make_no_error(
         if counts:
             return counts.get("a", 0)
         return await later(int)
+
+
+def returns_it_in_a_pair(connection: sqlite3.Connection) -> tuple[int, Status]:
+    with connection:
+        return 1, save()  # error: error-commits

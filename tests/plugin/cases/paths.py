@@ -5,6 +5,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterator
 from concurrent.futures import Executor, Future, as_completed
+from contextlib import contextmanager
 
 from library import authorize, fetch, find, save, steps, stream, user, write, write_named
 
@@ -274,3 +275,26 @@ def skips_an_item(future: Future[Status]) -> list[StatusOr[int]]:
     finally:
         future.cancel()
     return list(items)
+
+
+class Lease:
+    async def __aenter__(self) -> Status:
+        return save()
+
+    async def __aexit__(self, *_: object) -> None: ...
+
+
+@contextmanager
+def lease() -> Iterator[Status]:
+    yield save()
+
+
+async def enters() -> int:
+    with lease(), open("file"):  # error: unused-status
+        save().ok  # error: unused-status
+    async with Lease():  # error: unused-status
+        pass
+    with lease() as status:  # error: unused-status
+        pass
+    done, pending = await asyncio.wait([asyncio.create_task(fetch())])  # error: unused-status
+    return len(done)
