@@ -3,8 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Pinned, so that pip takes a CPU build where it is offered one.
 TORCH ?= torch==2.13.0
+# torch_xla must use the CPU, ask no cloud's metadata server for a TPU, and find libpython.
+LIBDIR = $$(.venv-xla/bin/python -c 'import sysconfig; print(sysconfig.get_config_var("LIBDIR"))')
+XLA_PYTHON = PJRT_DEVICE=CPU TPU_SKIP_MDS_QUERY=1 \
+	LD_LIBRARY_PATH="$(LIBDIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" .venv-xla/bin/python
 
-.PHONY: demo test lint docs bench cuda
+.PHONY: demo test lint docs bench cuda xla bench-xla
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -16,6 +20,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python -m statusor.mypy
 
 docs: .venv/installed
 	$(BIN)/zensical build --strict --clean
@@ -26,6 +31,15 @@ bench: .venv/peers
 cuda: .venv/installed
 	$(BIN)/python -m pytest tests/device/test_cuda.py
 	$(BIN)/python -m benchmarks cuda
+
+# torch_xla needs the oldest torch that we support, so the other tests of torch and JAX run here too.
+xla: .venv-xla/installed
+	$(XLA_PYTHON) -m pytest tests/xla
+	$(XLA_PYTHON) -m pytest tests/device tests/ranks tests/codes/test_frameworks.py \
+		tests/tools/test_torch_compile.py
+
+bench-xla: .venv-xla/installed
+	$(XLA_PYTHON) -m benchmarks xla
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
@@ -39,4 +53,10 @@ cuda: .venv/installed
 
 .venv/peers: .venv/installed benchmarks/requirements.txt
 	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
+	touch $@
+
+.venv-xla/installed: pyproject.toml tests/xla/requirements.txt
+	$(PYTHON) -m venv .venv-xla
+	.venv-xla/bin/python -m pip install --quiet --no-compile --editable '.[torch,jax]' \
+		--requirement tests/xla/requirements.txt
 	touch $@

@@ -36,11 +36,15 @@ nav:
   - Choosing a code: codes.md
   - Propagation: propagation.md
   - The boundary: boundary.md
+  - Recipes: recipes.md
   - Migrating: migration.md
   - Static checks: static-checks.md
   - The runtime: runtime.md
   - Devices: devices.md
+  - Snapshots: snapshots.md
+  - Many ranks: ranks.md
   - gRPC: grpc.md
+  - HTTP: http.md
   - Dask: dask.md
   - Performance: performance.md
   - Design: design.md
