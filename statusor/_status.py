@@ -81,7 +81,10 @@ def value_or(
 def value_or(
     result: T | Error, /, default: D, *, on: Code | tuple[Code, ...] | None = None
 ) -> T | D | Error:
-    """Return the value, or `default` for an error. With `on`, other codes pass through."""
+    """Return the value, or `default` for an error.
+
+    With `on`, a code or a tuple of codes, an error with any other code is returned as it is.
+    """
     if type(result) is not Error:
         return result
     if on is None or result.code in map(error_code, on if isinstance(on, tuple) else (on,)):
@@ -94,7 +97,10 @@ def ignore_error(result: object, /) -> None:
 
 
 def first_error(*statuses: Status | None) -> Status:
-    """Return the first error among `statuses`, or `OK`."""
+    """Return the first error among `statuses`, or `OK`.
+
+    Anything but `OK`, None or an error is a TypeError, even after an error.
+    """
     errors = [status for status in statuses if has_failed(status, "first_error")]
     return errors[0] if errors else OK
 

@@ -11,6 +11,7 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import AbstractContextManager, aclosing, closing, nullcontext
 from functools import partial, update_wrapper
+from itertools import islice
 from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any, TypeAlias
 
@@ -75,17 +76,18 @@ def policy_of(frame: FrameType) -> Policy | None:
 
 def layers(function: object) -> Iterator[FunctionType]:
     """Yield the Python functions that a call of `function` is declared to pass through."""
-    for _ in range(sys.getrecursionlimit()):  # `__wrapped__` can form a loop
-        if isinstance(function, FunctionType):
-            yield function
-        elif isinstance(call := getattr(type(function), "__call__", None), FunctionType):  # noqa: B004
-            yield call
-        if isinstance(function, partial):
-            function = function.func
-        elif inspect.ismethod(function):
-            function = function.__func__
-        elif (function := getattr(function, "__wrapped__", None)) is None:
-            return
+    pending = [function]
+    for each in islice(pending, sys.getrecursionlimit()):  # `__wrapped__` can form a loop
+        if isinstance(each, FunctionType):
+            yield each
+        elif isinstance(call := getattr(type(each), "__call__", None), FunctionType):  # noqa: B004
+            pending.append(call)
+        if isinstance(each, partial):
+            pending.append(each.func)
+        elif inspect.ismethod(each):
+            pending.append(each.__func__)
+        elif (inner := getattr(each, "__wrapped__", None)) is not None:
+            pending.append(inner)
 
 
 def _wrap_function(function: Function, policy: Policy) -> Function:

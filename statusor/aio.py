@@ -20,7 +20,8 @@ async def gather(
     """Run `awaitables` together, and return their values in order or the first error.
 
     An error, an exception, the timeout or a cancellation cancels the rest, and all of them have
-    ended when this returns. An exception, even one from that cleanup, is raised.
+    ended when this returns. An exception, even one from that cleanup, is raised. After `timeout`
+    seconds the error is DEADLINE_EXCEEDED, and for a task that was cancelled it is CANCELLED.
     """
     tasks: dict[int, asyncio.Future[Any]] = {}  # by id, since one awaitable may be given twice
     finished: asyncio.Queue[asyncio.Future[Any]] = asyncio.Queue()

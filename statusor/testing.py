@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def assert_ok(result: T | Error, /) -> T:
-    """Return the value, or fail with the whole error."""
+    """Return the value. An error, shown whole, or a forgotten `await` is an AssertionError."""
     if isinstance(result, Error):
         raise AssertionError(f"expected success, got {result.format()}")
     if inspect.iscoroutine(result):

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import functools
 import inspect
 import weakref
 
@@ -204,3 +205,14 @@ def test_a_generator_holds_no_item_and_closes_its_source_before_the_error(propag
     item = weakref.ref(next(items))
     assert item() is None
     assert (next(items), log, list(items)) == (MISSING, ["closed"], [])
+
+
+def test_a_generator_behind_a_decorated_call_method():
+    def items(self):
+        yield assign_or_return(MISSING)
+
+    class Source:
+        __call__ = functools.wraps(items)(lambda self: items(self))
+
+    with pytest.raises(StatusError, match="missing"):
+        list(throws(propagates(Source()))())
