@@ -6,9 +6,6 @@ and each later one gets a copy of it as it was before.
 """
 
 import copy
-import os
-import sys
-import threading
 from contextlib import suppress
 from types import BuiltinFunctionType, MemberDescriptorType, TracebackType
 from typing import Any, NamedTuple, TypeVar
@@ -17,14 +14,6 @@ E = TypeVar("E", bound=BaseException)
 
 _ATTRIBUTE = "_statusor"
 _UNSET = object()
-
-_claiming = threading.RLock()
-if sys.platform != "win32":  # a child must not inherit the lock from a thread that it lacks
-    os.register_at_fork(
-        before=_claiming.acquire,
-        after_in_parent=_claiming.release,
-        after_in_child=_claiming.release,
-    )
 
 
 class _State(NamedTuple):
@@ -65,10 +54,9 @@ def claimed(exception: BaseException, claim: Claim) -> BaseException | None:
 
     None means that it is taken and cannot be copied.
     """
-    with _claiming:
-        if claim_on(exception) is None:
-            claim.before = _state_of(exception)
-            return with_claim(exception, claim)
+    claim.before = _state_of(exception)
+    if exception.__dict__.setdefault(_ATTRIBUTE, claim) is claim:  # one step, so one thread wins
+        return exception
     twin = copy_of(exception, unclaimed=True)
     return None if twin is None else claimed(twin, claim)
 
