@@ -40,7 +40,7 @@ def main():
                 "the command": command,
                 "the command, warm": partial(command, cold=False),
             }
-            times = race(contestants, rounds=3)
+            times = race(contestants, rounds=2)
             for ours in "the plugin", "the command", "the command, warm":
                 pair = {name: times[name] for name in (ours, "mypy alone")}
                 report(f"{package}, with no cache for mypy: {ours}", pair, ours)

@@ -1,7 +1,8 @@
 """The checker as a mypy plugin: `plugins = ["statusor.mypy"]`. It changes no type.
 
-`_syntax`, `_types` and `_flow` say what a function does, and the modules that `_check` lists judge
-it. `_plugin` and `__main__` only hand them a module that mypy has finished with.
+Start at `_check`, which runs the rules, one module for each. They stand on `_scopes` for syntax and
+types, on `_flow` for paths, and on `_names` for all that is known by name. `_plugin` and `__main__`
+only hand `_check` a module that mypy has finished with.
 """
 
 from hashlib import sha256

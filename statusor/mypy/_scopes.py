@@ -1,7 +1,8 @@
 """A checked module as a tree of scopes, which know each node's parent, type and name."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 from mypy import nodes
@@ -18,6 +19,7 @@ class Module:
 
     def __init__(self, tree: MypyFile, types: Mapping[Any, Type]) -> None:
         self.tree, self.type_of = tree, types.get
+        self.mentions_error = cache(_types.mentions_error)  # most types come up many times
 
     @cached_property
     def scopes(self) -> list["Scope"]:
@@ -141,14 +143,9 @@ class Scope:
     @cached_property
     def fallible(self) -> list[Node]:
         """The expressions whose types mention Error, but for callees. Most functions have none."""
-        callees, type_of = {call.callee for call in self.calls}, self.type_of
-        return [
-            node
-            for node in self.nodes
-            if (type_ := type_of(node)) is not None
-            and node not in callees
-            and _types.mentions_error(type_)
-        ]
+        callees = {call.callee for call in self.calls}
+        mention = map(self.module.mentions_error, map(self.type_of, self.nodes))
+        return [node for node in compress(self.nodes, mention) if node not in callees]
 
     @cached_property
     def results(self) -> list[Node]:

@@ -17,6 +17,9 @@ from ._scopes import Scope, parameter_types
 from ._syntax import is_item, items_of, variable_of
 
 _HOW = "check it first with is_error, assign_or_return or value_or"
+_CHECKS = (
+    _names.TAKE_ONE_RESULT | _names.TAKE_MANY_RESULTS | _names.IGNORE_ERROR | _names.TYPE_TESTS
+)
 # For each variable, a line and a column.
 _Places: TypeAlias = dict[Hashable, tuple[int, int]]
 
@@ -24,7 +27,8 @@ _Places: TypeAlias = dict[Hashable, tuple[int, int]]
 def check_checks(scope: Scope) -> Iterator[Finding]:
     """Find `is_error` and its like, given something that is not the result itself."""
     for call in scope.calls:
-        if call.args and (problem := _checks_the_wrong_thing(call, scope)):
+        is_check = scope.callee_of(call) in _CHECKS and call.args
+        if is_check and (problem := _checks_the_wrong_thing(call, scope)):
             yield Finding(UNCHECKED, call.args[0], problem)
 
 
