@@ -1,8 +1,10 @@
 """What a condition or a pattern says about a possible Error."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from mypy import nodes, patterns
+from mypy.literals import literal_hash
 from mypy.nodes import CallExpr, Node
 
 from . import _names, _types
@@ -54,6 +56,14 @@ def partial_type_test(test: Node, scope: Scope) -> Node | None:
     classes = [node.fullname for node in within(test.args[-1]) if isinstance(node, nodes.RefExpr)]
     is_partial = _types.is_value_or_error(type_) and _types.has_values_beyond(type_, classes)
     return result if is_partial and not names_error(classes) else None
+
+
+def condition_of(test: nodes.Expression) -> tuple[Hashable, bool]:
+    """Return what equal tests share, or None if this one calls something, and False after `not`."""
+    if isinstance(test, nodes.UnaryExpr) and test.op == "not":
+        condition, is_positive = condition_of(test.expr)
+        return condition, not is_positive
+    return literal_hash(test), True
 
 
 def names_error(classes: list[str]) -> bool:

@@ -13,7 +13,7 @@ from mypy import nodes, patterns
 from mypy.nodes import CallExpr, Node
 
 from . import _names, _types
-from ._conditions import classes_matched, error_test, names_error, partial_type_test
+from ._conditions import classes_matched, condition_of, error_test, names_error, partial_type_test
 from ._scopes import Scope
 from ._syntax import children, method_called, variable_of
 from ._variables import Assignment, Variables
@@ -55,6 +55,8 @@ class Flow:
         self._bits: dict[Hashable, int] = {}
         # What flows back to the head of each loop.
         self._loops: dict[Node, State] = defaultdict(State)
+        # The assignments that stand in a branch, by its condition and whether that holds there.
+        self._made_when: dict[tuple[Hashable, bool], int] = defaultdict(int)
         self._of_variable: dict[Hashable, int] = defaultdict(int)
         # The statuses, as against values, if the function has a way to say that one has failed.
         self._actions = 0
@@ -197,7 +199,18 @@ class Flow:
 
     def _visit_IfStmt(self, statement: nodes.IfStmt) -> None:
         yes, no = self._test(statement.expr[0])
-        self._state = self._from(yes, statement.body[0]) | self._from(no, statement.else_body)
+        condition, is_positive = condition_of(statement.expr[0])
+        end = self._branch(yes, statement.body[0], condition, is_positive)
+        self._state = end | self._branch(no, statement.else_body, condition, not is_positive)
+
+    def _branch(self, state: State, body: Node | None, condition: Hashable, holds: bool) -> State:
+        """What was made under `if flag:` is not there to be lost where a later `if flag:` fails."""
+        if condition is None:
+            return self._from(state, body)
+        possible = state.unseen & ~self._made_when[condition, not holds]
+        end = self._from(state._replace(unseen=possible), body)
+        self._made_when[condition, holds] |= end.current & ~state.current
+        return end
 
     def _visit_ConditionalExpr(self, choice: nodes.ConditionalExpr) -> None:
         yes, no = self._test(choice.cond)

@@ -88,6 +88,7 @@ ROUTES = _names(
     "flask.Flask route get put post patch delete add_url_rule",
     "django.urls path re_path",
 )
+FILTERS = _names("builtins filter", "itertools filterfalse takewhile dropwhile")
 DISCARD_RESULTS = _names(
     "threading Thread Timer",
     "multiprocessing Process",

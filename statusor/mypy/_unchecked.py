@@ -79,6 +79,10 @@ def _misuse(node: Node, scope: Scope, flow: Flow, last_check: _Places) -> str | 
         return _truth(node, type_, scope)
     if _tests_each_item(node, parent, scope):
         return _truth(node, next(iter(_types.contents(type_)), None), scope)
+    if isinstance(parent, CallExpr) and scope.callee_of(parent) == "builtins.isinstance":
+        wants_exception = scope.name_of(parent.args[-1]) in _names.CATCH_ALLS | _names.STATUS_ERROR
+        is_futile = wants_exception and not _types.can_be_exception(type_)
+        return "An Error is not an exception; test it with is_error" if is_futile else None
     if _types.is_error(type_) or _is_only_shown(node, scope):
         return None
     # `if found is None: ...` may well come before `if is_error(found): ...`.
@@ -90,10 +94,6 @@ def _misuse(node: Node, scope: Scope, flow: Flow, last_check: _Places) -> str | 
         is_excused = is_checked_later and not _is_futile_test_for_none(node, parent, scope)
         if _compares_with_value(node, parent, scope) and not is_excused:
             return f"This may be an Error, which differs from every value, even None; {_HOW}"
-    elif isinstance(parent, CallExpr) and scope.callee_of(parent) == "builtins.isinstance":
-        wants_exception = scope.name_of(parent.args[-1]) in _names.CATCH_ALLS | _names.STATUS_ERROR
-        if wants_exception and not _types.can_be_exception(type_):
-            return "An Error is not an exception; test it with is_error"
     elif (conversion := conversion_of(node, scope)) is not None:
         if conversion == "s" and _types.holds(type_, _types.is_value_or_error):
             return f"This may be an Error, which would print as a value; {_HOW}, or use its repr"

@@ -22,6 +22,7 @@ _HARMS = [
     (_names.SPANS, f"would record a returned Error as success; {_ADAPT}"),
     (_names.VALIDATORS, f"would accept a returned Error as valid; {_THROW}"),
     (_names.ROUTES, f"would take a returned Error for success; {_THROW}"),
+    (_names.FILTERS, f"would test a returned Error for truth; {_THROW}"),
     (_names.DISCARD_RESULTS, f"would throw away a returned Error; {_THROW}"),
 ]
 

@@ -57,6 +57,8 @@ def _losses(scope: Scope, flow: Flow, copies: Copies) -> Iterator[Finding]:
     for node in scope.results:
         if _is_cut_tuple(node, scope) and copies.is_only(node):
             yield Finding(UNUSED, node, f"The rest of this tuple can hold an Error; {_HOW}")
+        elif _is_only_counted(node, scope) and copies.is_only(node):
+            yield Finding(UNUSED, node, f"These can hold an Error, and are only counted; {_HOW}")
 
 
 def _is_meant_to_raise(node: Node, scope: Scope) -> bool:
@@ -88,6 +90,16 @@ def _is_cut_tuple(node: Node, scope: Scope) -> bool:
         and _types.is_tuple(scope.type_of(node))
         and selects_other_part(node, scope.parents[node], scope)
         and scope.callee_of(node) not in _names.TAKE_MANY_RESULTS
+    )
+
+
+def _is_only_counted(node: Node, scope: Scope) -> bool:
+    """Find `len(list(steps()))`. The number of errors alone does say whether there was one."""
+    return (
+        variable_of(node) is None
+        and scope.callee_of(scope.parents[node]) == "builtins.len"
+        and not any(map(_types.is_error, _types.contents(scope.type_of(node))))
+        and not isinstance(node, nodes.ListComprehension | nodes.SetComprehension)  # which may test
     )
 
 

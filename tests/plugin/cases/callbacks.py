@@ -44,6 +44,7 @@ async def given_away(store: Store, stack: contextlib.AsyncExitStack, pool: Execu
     atexit.register(save)  # error: error-unseen
     asyncio.get_running_loop().call_soon(save)  # error: error-unseen
     on_exit(save)  # error: error-unseen
+    print(*filter(lambda _: save(), "ab"))  # error: error-unseen
     cache(find)  # error: error-unseen
     functools.lru_cache(maxsize=1)(find)  # error: error-unseen
 

@@ -498,3 +498,12 @@ def takes_any_decorator(decorate: Any) -> None:
     @decorate  # type: ignore
     def size() -> int:
         return assign_or_return(find())
+
+
+def tests_one_flag_twice(dry_run: bool) -> Status:
+    if not dry_run:
+        status = save()
+    print(len([each for each in steps() if is_error(each)]), len(partition(steps())[1]))
+    if dry_run:
+        return OK
+    return status

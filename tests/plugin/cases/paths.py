@@ -298,3 +298,12 @@ async def enters() -> int:
         pass
     done, pending = await asyncio.wait([asyncio.create_task(fetch())])  # error: unused-status
     return len(done)
+
+
+def tests_another_flag(dry_run: bool, verbose: bool) -> Status:
+    print(len(list(steps())))  # error: unused-status
+    if not dry_run:
+        status = save()  # error: unused-status
+    if verbose:
+        return status
+    return OK
