@@ -125,7 +125,7 @@ def batch_of(handles: list[Any], name: Callable[[int], str], to: str) -> StatusO
 
 
 def _refusal(value: object) -> Error:
-    if isinstance(value, Error):
+    if type(value) is Error:
         return value.with_code(Code.INVALID_ARGUMENT).with_context("an error is not a handle")
     if lender_of(value) is not None:
         return unimplemented_error(

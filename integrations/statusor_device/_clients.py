@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -115,6 +116,8 @@ def lender_of(value: object) -> Lender | None:
 
 
 def _find_lender(value: object) -> Lender | None:
+    if is_proxy(value):
+        return None
     # Users' clients first, since their handles may extend a built-in class.
     for lender in list(_registered.values()):
         if isinstance(value, lender.handle_type):
@@ -134,6 +137,11 @@ def _find_lender(value: object) -> Lender | None:
 def _built_in(name: str) -> Lender:
     client: Lender = importlib.import_module(f"._{name}", __package__).CLIENT
     return client
+
+
+def is_proxy(value: object) -> bool:
+    """Return whether `value` passes `isinstance` for another object, so its type says nothing."""
+    return type(value) in weakref.ProxyTypes or value.__class__ is not type(value)
 
 
 def is_a(value: object, path: str) -> bool:

@@ -5,21 +5,23 @@ import copyreg
 import dataclasses
 import operator
 import sys
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from enum import Enum
 from functools import lru_cache, partial
-from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statusor import Code, Error, StatusOr, invalid_argument_error
 
-from ._clients import is_a
+from ._clients import is_a, is_proxy
+from ._functions import holds_arrays, is_global, is_only_code
 from ._paths import Label
 
-_CONSTANTS = (type, FunctionType, ModuleType, Enum, np.dtype, np.number, np.bool)
+_CONSTANTS = (type, ModuleType, Enum, np.dtype, np.number, np.bool)
 # These name devices. They never change, and they cannot be copied.
 _PLACES = (
     "jax.Device",
@@ -33,6 +35,7 @@ _HAVE_STATE_DICTS = (
     "torch.optim.lr_scheduler.LRScheduler",
 )
 _CONTAINERS = (Mapping, Sequence, Set, SimpleNamespace)
+_FUNCTION_ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__qualname__", "__module__", "__doc__")
 
 
 class Parts(NamedTuple):
@@ -51,28 +54,39 @@ class Parts(NamedTuple):
 
 def splitter_for(value: object) -> Callable[[Any], StatusOr[Parts | None]]:
     """Return how to take apart objects of this class. None, for parts, means: keep the object."""
-    if isinstance(value, Error):
-        return _refuse_error
+    if (split := _SPLITTERS.get(type(value))) is not None:
+        return split
+    if is_proxy(value):  # the next of its class may stand for something else
+        return partial(_split, is_private=True)
     if any(is_a(value, path) for path in _HAVE_STATE_DICTS):
         return _refuse_module
-    if type(value) is object or isinstance(value, _CONSTANTS):
+    if isinstance(value, _CONSTANTS) or any(is_a(value, path) for path in _PLACES):
         return _keep
-    if any(is_a(value, path) for path in _PLACES):
-        return _keep
-    if type(value) is MappingProxyType:
-        return lambda proxy: Parts(MappingProxyType, [dict(proxy)], [Label()])
     if is_a(value, "torch.Generator"):  # its state must stay a tensor
         return lambda generator: Parts(partial(copy.copy, copy.deepcopy(generator)), [], [])
     if _is_jax_node(value):
         return _split_jax_node
     if callable(value) and type(value).__module__.startswith(("jax.", "jaxlib.")):
-        return _keep  # a function under `jit` or `custom_jvp`
+        return _keep_wrapper  # a function under `jit` or `custom_jvp`
     is_container = isinstance(value, _CONTAINERS) or dataclasses.is_dataclass(value)
     return partial(_split, is_private=not is_container)
 
 
 def _keep(value: object) -> None:
     return None
+
+
+def _keep_wrapper(wrapper: object) -> Error | None:
+    """A function under `jit` or `functools.cache` cannot be copied, so it must hold no weights."""
+    if is_global(wrapper) or not holds_arrays(getattr(wrapper, "__wrapped__", None)):
+        return None
+    return invalid_argument_error(
+        "it cannot be copied, and the function that it wraps holds arrays"
+    )
+
+
+def _refuse_weak(proxy: object) -> Error:
+    return invalid_argument_error("it cannot be copied: it is a weak reference")
 
 
 def _refuse_error(error: Error) -> Error:
@@ -83,18 +97,58 @@ def _refuse_module(module: object) -> Error:
     return invalid_argument_error(f"pass the state_dict() of this {type(module).__name__}")
 
 
-def _split(value: Any, is_private: bool) -> Parts | None:
+def _split(value: Any, is_private: bool) -> StatusOr[Parts | None]:
     reduce = copyreg.dispatch_table.get(type(value))
     reduced: Any = value.__reduce_ex__(4) if reduce is None else reduce(value)
-    if isinstance(reduced, str):  # the name of a global
-        return None
+    if isinstance(reduced, str):  # the name of a global, or of the function that it wraps
+        return _keep_wrapper(value)
     make, arguments = reduced[:2]
     state, items, pairs = (*reduced[2:], None, None, None)[:3]
-    if isinstance(make, (partial, MethodType)):  # it can hold state too
+    if not (isinstance(make, type) or is_global(make)):  # it can hold state too
         make, arguments = operator.call, (make, *arguments)
     cls: type = type(value)
     labels = _labels(cls, len(arguments))
     return Parts(make, arguments, labels, state, [*(items or ())], [*(pairs or ())], is_private)
+
+
+def _split_function(function: FunctionType) -> Parts | None:
+    """The copy has the same code and globals, and its own closure, defaults and attributes."""
+    if is_only_code(function):
+        return None
+    code, namespace, name = function.__code__, function.__globals__, function.__name__
+    return Parts(
+        lambda *cells: FunctionType(code, namespace, name, closure=cells),
+        function.__closure__ or (),
+        [Label(f"<closure {variable}>") for variable in code.co_freevars],
+        (vars(function), {each: getattr(function, each) for each in _FUNCTION_ATTRIBUTES}),
+        is_private=True,
+    )
+
+
+def _split_cell(cell: CellType) -> Parts:
+    """A cell is one variable of a closure. Several functions can share it."""
+    try:
+        return Parts(CellType, [], [], (None, {"cell_contents": cell.cell_contents}))
+    except ValueError:  # it has not been assigned
+        return Parts(CellType, [], [])
+
+
+def _split_method(method: MethodType) -> Parts:
+    # `pickle` looks it up by name, which misses one that was attached to an instance.
+    labels = [Label(".__func__"), Label(".__self__")]
+    return Parts(MethodType, [method.__func__, method.__self__], labels, is_private=True)
+
+
+_SPLITTERS: dict[type, Callable[[Any], StatusOr[Parts | None]]] = {
+    object: _keep,
+    Error: _refuse_error,
+    weakref.ProxyType: _refuse_weak,
+    weakref.CallableProxyType: _refuse_weak,
+    FunctionType: _split_function,
+    CellType: _split_cell,
+    MethodType: _split_method,
+    MappingProxyType: lambda proxy: Parts(MappingProxyType, [dict(proxy)], [Label()]),
+}
 
 
 @lru_cache
@@ -127,6 +181,8 @@ def restore(
         new.append(item)
     for key, value in zip(keys, values, strict=True):
         new[key] = value
+    if isinstance(new, dict) and dict.__len__(new) < len(keys):
+        raise ValueError("two of its keys become one, as tied tensors do")
 
 
 def _set_state(new: Any, state: Any) -> None:
@@ -163,12 +219,18 @@ def _jax_children(node: object) -> Any:
     return sys.modules["jax"].tree.flatten_with_path(node, lambda _: next(is_leaf, True))
 
 
-def _split_jax_node(node: object) -> Parts | None:
+def _split_jax_node(node: object) -> StatusOr[Parts | None]:
     """Keep a node's static data, since JAX tells two structures apart by it."""
     children, structure = _jax_children(node)
-    try:
-        hash(structure.node_data())
-    except TypeError:  # it can change after all
+    if _can_change(structure.node_data()):
         return _split(node, is_private=False)
     labels = [Label(sys.modules["jax"].tree_util.keystr(path)) for path, _ in children]
     return Parts(lambda *leaves: structure.unflatten(leaves), [c for _, c in children], labels)
+
+
+def _can_change(static: object) -> bool:
+    try:
+        hash(static)
+    except TypeError:
+        return True
+    return holds_arrays(static)  # a closure or a plain object has a hash, whatever it holds

@@ -51,7 +51,7 @@ def transfer_tree(
         paths = [paths[index] for index in firsts]
         batch = Batch(handles, partial(_name, paths), batch.lender)
     if convert is not None:
-        convert = partial(_convert_sparing_numpy, convert, paths)
+        convert = partial(_convert_sparing_numpy, convert, blueprint)
     if into is None:
         arrays = assign_or_return(batch.gather(deadline))
         results = assign_or_return(batch.converted(arrays, convert))
@@ -78,14 +78,16 @@ def _find_ties(batch: Batch) -> tuple[list[int], list[int]]:
 
 
 def _convert_sparing_numpy(
-    convert: Converter, paths: list[Path], arrays: list[Array], handles: list[Any]
+    convert: Converter, blueprint: Blueprint, arrays: list[Array], handles: list[Any]
 ) -> list[Any]:
     """A NumPy array stays one if torch lacks its dtype, or if an object's own code uses it."""
     results = convert(arrays, handles)
+    places = zip(blueprint.handles, blueprint.paths, strict=True)
+    private = {
+        id(each) for each, path in places if isinstance(each, np.ndarray) and is_private(path)
+    }
     for index, handle in enumerate(handles):
-        if isinstance(handle, np.ndarray) and (
-            is_error(results[index]) or is_private(paths[index])
-        ):
+        if isinstance(handle, np.ndarray) and (is_error(results[index]) or id(handle) in private):
             results[index] = arrays[index]
     return results
 

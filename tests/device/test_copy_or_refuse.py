@@ -7,6 +7,7 @@ import datetime
 import enum
 import functools
 import logging
+import operator
 import pathlib
 import random
 import re
@@ -14,6 +15,7 @@ import threading
 import types
 import weakref
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -23,7 +25,7 @@ from hypothesis import strategies as st
 
 from statusor import OK, Code, not_found_error
 from statusor.testing import assert_error, assert_ok
-from statusor_device import transfer_tree
+from statusor_device import transfer_from_device, transfer_tree
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -71,6 +73,12 @@ class Detaching(Plain):
 class Curried(Plain):
     def __reduce__(self):
         return functools.partial(Curried, self.value), ()
+
+
+class Closing(Plain):
+    def __reduce__(self):
+        value = self.value
+        return lambda: Closing(value), ()
 
 
 class Decorator(Plain):
@@ -121,6 +129,19 @@ def value_of(holder):
     return holder.value
 
 
+def with_an_attribute(value):
+    def function(): ...
+
+    function.value = value
+    return function
+
+
+def in_a_record_array(value):
+    holder = np.zeros(1, [("value", object), ("count", int)])
+    holder["value"][0] = value
+    return holder
+
+
 # How to wrap a value, how to get it back, and what a path calls it.
 HOLDERS = {
     "list": (lambda v: [v], lambda h: h[0], "[0]"),
@@ -150,6 +171,14 @@ HOLDERS = {
     "object array": (in_an_array, lambda h: h[0], None),
     "partial": (lambda v: functools.partial(print, v), lambda h: h.args[0], None),
     "method": (lambda v: Plain(v).get, lambda h: h(), None),
+    "attached": (lambda v: types.MethodType(lambda s: s.value, Plain(v)), operator.call, None),
+    "closure": (lambda v: lambda: v, operator.call, "<closure v>.cell_contents"),
+    "default argument": (lambda v: lambda v=v: v, operator.call, ".__defaults__[0]"),
+    "keyword default": (lambda v: lambda *, v=v: v, operator.call, ".__kwdefaults__['v']"),
+    "function attribute": (with_an_attribute, value_of, ".value"),
+    "factory": (lambda v: collections.defaultdict(lambda: v), lambda h: h.default_factory(), None),
+    "closing": (Closing, value_of, None),
+    "record array": (in_a_record_array, lambda h: h["value"][0], None),
     "exception": (ValueError, lambda h: h.args[0], None),
 }
 
@@ -293,6 +322,41 @@ def test_which_numpy_arrays_become_tensors():
     assert type(plain.value["a"]) is type(text) is np.ndarray
 
 
+def test_a_numpy_array_that_an_object_uses_stays_one_in_every_place():
+    mean = np.ones(1)
+    bare, scaler = assert_ok(transfer_tree([mean, Plain(mean)], to="torch"))
+    assert bare is scaler.value and type(bare) is np.ndarray
+
+
+def test_closures_keep_their_own_variables():
+    count = 0
+
+    def advance(steps):
+        nonlocal count
+        count += 1
+        return advance(steps - 1) if steps > 1 else count
+
+    copy, read, unassigned = assert_ok(transfer_tree([advance, lambda: count, lambda: later]))
+    later = advance(5)
+    assert (read(), copy(2), read(), count) == (0, 2, 2, 5)
+    assert copy.__qualname__ == advance.__qualname__
+    with pytest.raises(NameError):
+        unassigned()
+
+
+def test_a_weak_proxy_is_no_handle():
+    live = torch.ones(1)
+    for proxy in weakref.proxy(live), weakref.proxy(Plain(1)):
+        assert_error(transfer_from_device([proxy]), Code.INVALID_ARGUMENT, "is not a handle")
+        assert_error(transfer_tree([proxy]), Code.INVALID_ARGUMENT, r"^tree\[0\]: .*weak")
+
+
+def test_keys_that_would_become_one():
+    live = torch.ones(1)
+    error = transfer_tree({live: 1, live.detach(): 2}, to="torch")
+    assert_error(error, Code.INVALID_ARGUMENT, "two of its keys become one")
+
+
 def test_constants_stay_the_same_objects():
     class Phase(enum.Enum):
         TRAIN = enum.auto()
@@ -330,6 +394,9 @@ class FailsToLoad(Plain):
         raise ValueError("no")
 
 
+WEIGHTS = np.ones(1)
+
+
 def optimizer():
     return torch.optim.SGD([torch.ones(1, requires_grad=True)])
 
@@ -341,6 +408,8 @@ def optimizer():
         (lambda: (each for each in ()), "cannot be copied: .*generator"),
         (lambda: memoryview(bytearray(1)), "cannot be copied"),
         (lambda: weakref.ref(Plain), "cannot be copied"),
+        (lambda: functools.cache(Plain(torch.ones(1)).get), "that it wraps holds arrays"),
+        (lambda: jax.jit(lambda x, w=WEIGHTS: x * w), "that it wraps holds arrays"),
         (lambda: FailsToLoad(1), "cannot be copied: ValueError"),
         (Singleton, "one instance"),
         (lambda: not_found_error("no shard"), "unchecked error: no shard"),
@@ -353,6 +422,12 @@ def test_a_refusal(make, match):
     error = transfer_tree({"run": Record([make()])})
     assert_error(error, Code.INVALID_ARGUMENT, rf"^tree\['run'\]\.value\[0\]: .*{match}")
     assert type(Singleton().weights) is torch.Tensor
+
+
+def test_a_model_behind_a_function_is_refused():
+    model = torch.nn.Linear(1, 1)
+    for function in model.forward, functools.partial(model, 1), lambda x: model(x):
+        assert_error(transfer_tree([function]), Code.INVALID_ARGUMENT, r"state_dict\(\) of this")
 
 
 def test_a_tree_that_is_too_deep():

@@ -121,6 +121,15 @@ def test_the_static_data_of_a_jax_node():
     assert (copy[1].name, type(copy[1].params["w"])) == (["a"], np.ndarray)
 
 
+def test_static_data_is_copied_if_it_holds_an_array_that_can_be_written():
+    live, fixed = np.zeros(1), jnp.zeros(1)
+    tree = [State({}, lambda: live), jax.tree_util.Partial(lambda: live), State({}, lambda: fixed)]
+    state, function, kept = assert_ok(transfer_tree(tree))
+    live += 1
+    assert state.name() == function() == 0
+    assert jax.tree.structure(kept) == jax.tree.structure(tree[2])
+
+
 @pytest.mark.parametrize("to", ["numpy", "torch"])
 @pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
 def test_a_typed_key_outlives_its_source(to, impl):
