@@ -55,12 +55,13 @@ class Batch:
                     results.append(result)
         except Exception as exception:
             name = self.name(len(results))
-            results.clear()  # the error keeps this frame
+            results.clear()  # the error's traceback keeps this frame, and would keep the copies
             return from_exception(exception).with_context(name)
         unchanged = self.check_unchanged()
         return unchanged if type(unchanged) is Error else results
 
     def converted(self, arrays: list[Array], convert: Converter | None) -> StatusOr[list[Any]]:
+        """Return the results that `convert` makes of `arrays`, or the first failure."""
         if convert is None:
             return arrays
         try:

@@ -130,7 +130,7 @@ class Blueprint:
         return new
 
     def _call(self, node: object, path: Path, function: Any, arguments: list[Any]) -> _Slot:
-        # If one of the arguments refers back to `node`, it has been made on the way.
+        # In a cycle, reading the arguments has reached `node` again, and has added this step.
         if (slot := self._slot_by_id.get(id(node))) is None:
             slot = self._new_slot(node)
             self._steps.append(_Call(slot, function, arguments, path))
@@ -177,7 +177,8 @@ class Blueprint:
 
     def _read_contents(self, node: object, parts: Parts, path: Path, inside: Path) -> None:
         """Add the step that gives a new object its state and its items. They may refer to it."""
-        # Its `__dict__` can be a part of the tree too, which may not be full when this step runs.
+        # If the tree holds the object's `__dict__` itself, the copy of that dict may still be
+        # incomplete when this step runs. So the new object adopts it, and does not read it.
         shares_dict = id(parts.state) in self._slot_by_id and (
             parts.state is getattr(node, "__dict__", None)
         )

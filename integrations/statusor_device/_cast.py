@@ -25,7 +25,7 @@ def target_dtype(entry: Any) -> StatusOr[np.dtype]:
     """Read a NumPy, JAX or torch dtype, or the name of one."""
     if type(entry).__module__ == "torch" and type(entry).__name__ == "dtype":
         entry = str(entry).removeprefix("torch.")
-    if not isinstance(entry, str | type | np.dtype):  # np.dtype would take an array's own dtype
+    if not isinstance(entry, (str, type, np.dtype)):  # np.dtype would take an array's own dtype
         return invalid_argument_error(f"expected a dtype, not a {type(entry).__name__}")
     try:
         dtype: np.dtype = np.dtype(entry)

@@ -1,4 +1,4 @@
-"""What a back end is, and which one owns a handle."""
+"""Which back end owns a handle, and the clients that users register as back ends."""
 
 import importlib
 import sys

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from numbers import Real
 
-from statusor import OK, Status, StatusOr, deadline_exceeded_error, invalid_argument_error
+from statusor import OK, Error, Status, StatusOr, deadline_exceeded_error, invalid_argument_error
 
 _LONGEST_PAUSE = 0.002
 
@@ -25,12 +25,16 @@ def time_left(deadline: float | None) -> float | None:
     return min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX)
 
 
+def too_late() -> Error:
+    return deadline_exceeded_error("the device did not finish in time")
+
+
 def poll(is_ready: Callable[[], bool], deadline: float) -> Status:
     """For devices whose own wait has no timeout."""
     pause = 1e-5
     while not is_ready():
         if time.monotonic() >= deadline:
-            return deadline_exceeded_error("the device did not finish in time")
+            return too_late()
         time.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)
     return OK

@@ -8,6 +8,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def is_being_compiled() -> bool:
+    """Return whether `torch.compile` is tracing the caller, or would trace what it calls."""
     if "torch._dynamo" not in sys.modules:
         return False
     torch = sys.modules["torch"]

@@ -27,11 +27,13 @@ from ._sources import Array
 
 
 class Memory:
+    """Counts the bytes in use against a limit."""
+
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
         self._used = 0
         self._lock = threading.RLock()
-        # Finalizers report here, since they may not take the lock.
+        # The sizes of collected blocks. `__del__` can run at any moment, so it takes no lock.
         self.freed: deque[int] = deque()
 
     def in_use(self) -> int:
@@ -79,6 +81,7 @@ class Block:
 
 @propagates
 def own_copy(value: object, memory: Memory) -> StatusOr[Array]:
+    """Return `value` as a new read-only array, if `memory` has room for it."""
     # Reading some other library's array could wait, abort, or drop a mask.
     kinds = (np.ndarray, np.generic, int, float, complex, list, tuple)
     if not isinstance(value, kinds) or isinstance(value, np.ma.MaskedArray):

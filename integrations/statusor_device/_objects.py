@@ -9,7 +9,7 @@ import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from enum import Enum
-from functools import lru_cache, partial
+from functools import WRAPPER_ASSIGNMENTS, lru_cache, partial
 from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -35,25 +35,28 @@ _HAVE_STATE_DICTS = (
     "torch.optim.lr_scheduler.LRScheduler",
 )
 _CONTAINERS = (Mapping, Sequence, Set, SimpleNamespace)
-_FUNCTION_ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__qualname__", "__module__", "__doc__")
 
 
 class Parts(NamedTuple):
-    """An object is `make(*arguments)`, which is then given to `restore` with the next three."""
+    """An object taken apart. `make(*arguments)` starts a copy, and `restore` completes it."""
 
     make: Callable[..., Any]
     arguments: Sequence[Any]
     # What a path calls each argument.
     labels: Sequence[Label]
+    # As `__reduce__` gives them: the state, the items to append, and the keys and values to set.
     state: Any = None
     items: Sequence[Any] = ()
     pairs: Sequence[tuple[Any, Any]] = ()
-    # Whether its own code depends on what it holds, as a container's does not.
+    # Whether it has code that uses what it holds. If so, a NumPy array in it must stay one.
     is_private: bool = False
 
 
 def splitter_for(value: object) -> Callable[[Any], StatusOr[Parts | None]]:
-    """Return how to take apart objects of this class. None, for parts, means: keep the object."""
+    """Return a function that takes apart any object of `value`'s class.
+
+    That function gives the parts, or None if a snapshot may share the object, or a refusal.
+    """
     if (split := _SPLITTERS.get(type(value))) is not None:
         return split
     if is_proxy(value):  # the next of its class may stand for something else
@@ -115,14 +118,17 @@ def _split_function(function: FunctionType) -> Parts | None:
     """The copy has the same code and globals, and its own closure, defaults and attributes."""
     if is_only_code(function):
         return None
-    code, namespace, name = function.__code__, function.__globals__, function.__name__
-    return Parts(
-        lambda *cells: FunctionType(code, namespace, name, closure=cells),
-        function.__closure__ or (),
-        [Label(f"<closure {variable}>") for variable in code.co_freevars],
-        (vars(function), {each: getattr(function, each) for each in _FUNCTION_ATTRIBUTES}),
-        is_private=True,
-    )
+
+    def make(*cells: CellType) -> FunctionType:
+        new = FunctionType(function.__code__, function.__globals__, closure=cells)
+        for name in WRAPPER_ASSIGNMENTS:  # its names, docstring and annotations
+            setattr(new, name, getattr(function, name))
+        return new
+
+    labels = [Label(f"<closure {variable}>") for variable in function.__code__.co_freevars]
+    defaults = {"__defaults__": function.__defaults__, "__kwdefaults__": function.__kwdefaults__}
+    state = vars(function), defaults
+    return Parts(make, function.__closure__ or (), labels, state, is_private=True)
 
 
 def _split_cell(cell: CellType) -> Parts:
@@ -170,7 +176,7 @@ def restore(
     keys: Sequence[Any] = (),
     values: Sequence[Any] = (),
 ) -> None:
-    """Give `new` the rest of the parts of `original`. It may take `state` as its dict."""
+    """Complete `new`, a copy of `original`. With `shares_dict`, `state` becomes its `__dict__`."""
     if getattr(new, "__dict__", new) is getattr(original, "__dict__", original):
         raise TypeError("its class has one instance, or one state for all instances")
     if shares_dict:
@@ -215,7 +221,8 @@ def _is_jax_node(value: object) -> bool:
 
 
 def _jax_children(node: object) -> Any:
-    is_leaf = iter([False])  # only the root, which comes first, is no leaf
+    """Flatten one level. JAX asks about `node` first, and is told that all else is a leaf."""
+    is_leaf = iter([False])
     return sys.modules["jax"].tree.flatten_with_path(node, lambda _: next(is_leaf, True))
 
 

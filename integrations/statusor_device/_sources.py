@@ -1,4 +1,4 @@
-"""Data that is ready to be copied.
+"""What a back end is (a `Lender`), and what it gives (a `Loan`).
 
 A transfer has two halves. A back end checks a handle, waits for it, and lends its data. Then the
 pipeline copies or casts that data. So a snapshot can hear every refusal before it writes anything.
@@ -64,7 +64,7 @@ class Arrived(Source):
         return self._array
 
 
-# An array here is a view of its handle's memory.
+# A handle's data, ready to be copied. A bare array may be the handle's own memory.
 Loan: TypeAlias = Array | Source
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from numpy import from_dlpack
+from torch._C import _len_torch_dispatch_stack
 from torch._C._functorch import is_functorch_wrapped_tensor, peek_interpreter_stack
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
@@ -80,7 +81,7 @@ def extent(tensor: torch.Tensor) -> int:
 
 def is_intercepted() -> bool:
     """Return whether a dispatch mode is on, under which even a view can be a fake."""
-    return torch._C._len_torch_dispatch_stack() > 0
+    return _len_torch_dispatch_stack() > 0
 
 
 def untransformed() -> AbstractContextManager[None]:
@@ -134,13 +135,14 @@ def lend_from_host(
 ) -> Iterator[StatusOr[Loan]]:
     """Lend small plain tensors as NumPy views, and leave the others to torch.
 
-    If a tensor may be on a device, `lend_rest` takes over from there. This is one function, since
-    two more calls for each tensor would cost as much as its copy.
+    `lend_rest` gets the first tensor that may be on a device, and all that follow it. The checks
+    are those of `check`, written out for a plain tensor, since calling it costs more than the copy.
     """
     exporter: Any = _Capsule()
     viewable = () if is_intercepted() else PLAIN
     remaining = iter(tensors)
     for tensor in remaining:
+        # A native dtype is one that DLPack carries as it is, and that cannot be conjugated.
         is_native = (dtype := tensor.dtype) in _NATIVE_REAL
         # A view of the bytes would ignore a pending negation or conjugation.
         if (
@@ -153,11 +155,11 @@ def lend_from_host(
                 exporter.capsule = to_dlpack(carried)
                 view = from_dlpack(exporter)
                 size, flags = view.nbytes, view.flags
-                if flags.owndata:  # torch gave it no address
+                if flags.owndata:  # torch gave no address, so NumPy made up some memory
                     is_readable = False
-                elif flags.forc and not tensor.storage_offset():
+                elif flags.forc and not tensor.storage_offset():  # `is_backed`, the quick way
                     is_readable = size <= len(tensor.untyped_storage())
-                else:  # `data_ptr` raises for a tensor that only stands for a value
+                else:  # a tensor under `functionalize` has no memory, and `data_ptr` says so
                     is_readable = tensor.untyped_storage().data_ptr() != 0 and is_backed(tensor)
             except Exception:  # `check` says why, or torch copies it
                 is_readable = False

@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from operator import attrgetter
 from typing import Any
 
 import torch
@@ -27,23 +26,23 @@ from ._tensors import (
 from ._torch_dtypes import FROM_NUMPY, array_over, tensor_over
 from ._xla import lend_lazy, xla_tie_key
 
-_VERSION = attrgetter("_version")
+
+def _is_dtensor(handle: object) -> bool:
+    return type(handle) not in PLAIN and is_a(handle, "torch.distributed.tensor.DTensor")
 
 
 class TorchClient(Lender):
     handle_type = torch.Tensor
+    is_shard = staticmethod(_is_dtensor)
 
     def lend(self, handles: Sequence[Any], deadline: float | None) -> Iterator[StatusOr[Loan]]:
         return lend_from_host(handles, lambda rest: _lend_by_device(rest, deadline))
 
     def versions(self, handles: Sequence[Any]) -> list[int]:
         try:
-            return list(map(_VERSION, handles))
-        except Exception:
+            return [tensor._version for tensor in handles]
+        except Exception:  # this way is slower
             return list(map(_version_or_zero, handles))
-
-    def is_shard(self, handle: Any) -> bool:
-        return _is_dtensor(handle)
 
     def spans(self, handle: Any, loan: Loan) -> Iterable[Span]:
         if not (tensor := _local_shard(handle)).is_cpu:
@@ -63,7 +62,7 @@ class TorchClient(Lender):
     def tie_keys(self, handles: Sequence[Any]) -> Iterator[Hashable]:
         try:
             addresses = list(map(torch.Tensor.data_ptr, handles))
-        except Exception:  # one has no plain storage
+        except Exception:  # a tensor has no plain storage
             return map(_tie_key, handles)
         # A whole key costs as much as a small copy, and a tensor alone at its address needs none.
         counts = Counter(addresses)
@@ -128,10 +127,6 @@ def _lend_by_device(handles: Sequence[Any], deadline: float | None) -> Iterator[
         return lend_from_stream(group, deadline)
 
     return in_groups(tensors, devices, lend)
-
-
-def _is_dtensor(handle: object) -> bool:
-    return type(handle) not in PLAIN and is_a(handle, "torch.distributed.tensor.DTensor")
 
 
 def _local_shard(tensor: Any) -> Any:

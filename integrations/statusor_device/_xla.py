@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import torch
 
-from statusor import StatusOr, deadline_exceeded_error
+from statusor import StatusOr
 
-from ._deadline import time_left
+from ._deadline import time_left, too_late
 from ._sources import Array, Loan
 from ._tensors import untransformed
 from ._torch_dtypes import array_over
@@ -29,7 +29,7 @@ def lend_lazy(tensors: Sequence[torch.Tensor], deadline: float | None) -> Iterat
         future = executor.submit(_fetch, clones)
         executor.shutdown(wait=False)
         if not wait([future], time_left(deadline)).done:
-            yield deadline_exceeded_error("the device did not finish in time")
+            yield too_late()
             return
         fetched = future.result()
     while fetched:
