@@ -24,8 +24,7 @@ from ._clients import is_a, lender_of
 from ._dlpack import holds_objects
 from ._objects import Parts, restore, split_jax_key, splitter_for
 from ._paths import Label, Mark, Path, spell
-
-_IMMUTABLE = frozenset({type(None), bool, int, float, complex, str, bytes})
+from ._shared import IMMUTABLE
 
 # Each value of the new tree has a number, since many do not exist until the transfer has ended.
 _Slot: TypeAlias = int
@@ -125,7 +124,7 @@ class Blueprint:
         """Return a list that will hold a copy of each child."""
         new = list(children)
         for index, path in enumerate(paths):
-            if type(new[index]) not in _IMMUTABLE:
+            if type(new[index]) not in IMMUTABLE:
                 self._steps.append((new, index, self._read(new[index], path)))
         return new
 
@@ -145,17 +144,17 @@ class Blueprint:
 
     def _read_list_or_dict(self, node: list[Any] | dict[Any, Any], path: Path) -> _Slot:
         new = node.copy()
-        if isinstance(new, dict) and not _IMMUTABLE.issuperset(map(type, new)):
+        if isinstance(new, dict) and not IMMUTABLE.issuperset(map(type, new)):
             return self._read_object(node, path, splitter_for(node))  # which copies keys too
         slot = self._new_slot(node, new)
         for key, child in new.items() if isinstance(new, dict) else enumerate(new):
-            if type(child) not in _IMMUTABLE:
+            if type(child) not in IMMUTABLE:
                 self._steps.append((new, key, self._read(child, (path, key))))
                 new[key] = None  # in a cycle, an object's code can see it before it is filled
         return slot
 
     def _read_tuple(self, node: tuple[Any, ...], path: Path) -> _Slot:
-        if _IMMUTABLE.issuperset(map(type, node)):
+        if IMMUTABLE.issuperset(map(type, node)):
             return self._new_slot(node, node)
         return self._call(node, path, tuple, [self._new_list(node, _indexed(path, node))])
 

@@ -8,9 +8,8 @@ import sys
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
-from enum import Enum
-from functools import WRAPPER_ASSIGNMENTS, lru_cache, partial
-from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from functools import WRAPPER_ASSIGNMENTS, cache, lru_cache, partial
+from types import CellType, FunctionType, MappingProxyType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,17 +17,9 @@ import numpy as np
 from statusor import Code, Error, StatusOr, invalid_argument_error
 
 from ._clients import is_a, is_proxy
-from ._functions import holds_arrays, is_global, is_only_code
 from ._paths import Label
+from ._shared import holds_arrays, is_constant, is_global, is_jax_wrapper, is_only_code
 
-_CONSTANTS = (type, ModuleType, Enum, np.dtype, np.number, np.bool)
-# These name devices. They never change, and they cannot be copied.
-_PLACES = (
-    "jax.Device",
-    "jax.sharding.Mesh",
-    "jax.sharding.Sharding",
-    "torch.distributed.device_mesh.DeviceMesh",
-)
 _HAVE_STATE_DICTS = (
     "torch.nn.Module",
     "torch.optim.Optimizer",
@@ -63,14 +54,15 @@ def splitter_for(value: object) -> Callable[[Any], StatusOr[Parts | None]]:
         return partial(_split, is_private=True)
     if any(is_a(value, path) for path in _HAVE_STATE_DICTS):
         return _refuse_module
-    if isinstance(value, _CONSTANTS) or any(is_a(value, path) for path in _PLACES):
+    if is_constant(value):
         return _keep
     if is_a(value, "torch.Generator"):  # its state must stay a tensor
         return lambda generator: Parts(partial(copy.copy, copy.deepcopy(generator)), [], [])
     if _is_jax_node(value):
-        return _split_jax_node
-    if callable(value) and type(value).__module__.startswith(("jax.", "jaxlib.")):
-        return _keep_wrapper  # a function under `jit` or `custom_jvp`
+        # Layers mostly have the same static data, so each is searched once in a tree.
+        return partial(_split_jax_node, holds_arrays=cache(holds_arrays))
+    if is_jax_wrapper(value):
+        return _keep_wrapper
     is_container = isinstance(value, _CONTAINERS) or dataclasses.is_dataclass(value)
     return partial(_split, is_private=not is_container)
 
@@ -83,9 +75,7 @@ def _keep_wrapper(wrapper: object) -> Error | None:
     """A function under `jit` or `functools.cache` cannot be copied, so it must hold no weights."""
     if is_global(wrapper) or not holds_arrays(getattr(wrapper, "__wrapped__", None)):
         return None
-    return invalid_argument_error(
-        "it cannot be copied, and the function that it wraps holds arrays"
-    )
+    return invalid_argument_error("it cannot be copied, and what it wraps holds arrays")
 
 
 def _refuse_weak(proxy: object) -> Error:
@@ -226,18 +216,14 @@ def _jax_children(node: object) -> Any:
     return sys.modules["jax"].tree.flatten_with_path(node, lambda _: next(is_leaf, True))
 
 
-def _split_jax_node(node: object) -> StatusOr[Parts | None]:
-    """Keep a node's static data, since JAX tells two structures apart by it."""
+def _split_jax_node(node: object, holds_arrays: Callable[[Any], bool]) -> StatusOr[Parts | None]:
+    """Keep a node's static data unless it can change, since JAX tells structures apart by it."""
     children, structure = _jax_children(node)
-    if _can_change(structure.node_data()):
+    try:
+        hash(static := structure.node_data())
+    except TypeError:
+        return _split(node, is_private=False)
+    if holds_arrays(static):  # a closure or a plain object has a hash, whatever it holds
         return _split(node, is_private=False)
     labels = [Label(sys.modules["jax"].tree_util.keystr(path)) for path, _ in children]
     return Parts(lambda *leaves: structure.unflatten(leaves), [c for _, c in children], labels)
-
-
-def _can_change(static: object) -> bool:
-    try:
-        hash(static)
-    except TypeError:
-        return True
-    return holds_arrays(static)  # a closure or a plain object has a hash, whatever it holds

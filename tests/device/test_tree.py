@@ -130,6 +130,13 @@ def test_static_data_is_copied_if_it_holds_an_array_that_can_be_written():
     assert jax.tree.structure(kept) == jax.tree.structure(tree[2])
 
 
+def test_a_mesh_or_a_compiled_function_in_static_data_is_no_live_array():
+    mesh = jax.sharding.Mesh(np.array(jax.devices()), "x")
+    step = jax.jit(lambda x: x * np.ones(2))
+    tree = State({"w": step(jnp.ones(2))}, lambda: (mesh, step))
+    assert jax.tree.structure(assert_ok(transfer_tree(tree))) == jax.tree.structure(tree)
+
+
 @pytest.mark.parametrize("to", ["numpy", "torch"])
 @pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
 def test_a_typed_key_outlives_its_source(to, impl):
