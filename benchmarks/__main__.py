@@ -5,7 +5,19 @@ import platform
 import subprocess
 import sys
 
-SUITES = ["chains", "operations", "importing", "scheduling", "cluster", "transfer", "plugin"]
+SUITES = [
+    "chains",
+    "operations",
+    "importing",
+    "scheduling",
+    "cluster",
+    "transfer",
+    "snapshots",
+    "ranks",
+    "services",
+    "plugin",
+    "mutations",
+]
 
 if __name__ == "__main__":
     if len(sys.argv) == 2:
