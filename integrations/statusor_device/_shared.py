@@ -23,6 +23,8 @@ _PLACES = (
 
 
 def is_constant(value: object) -> bool:
+    if type(value) is object:  # a sentinel, which has nothing but its identity
+        return True
     return isinstance(value, _CONSTANTS) or any(is_a(value, path) for path in _PLACES)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from statusor import StatusOr, assign_or_return, is_error, propagates
+from statusor import StatusOr, assign_or_return, invalid_argument_error, is_error, propagates
 
 from ._batch import Batch, Converter, batch_of
 from ._blueprint import Blueprint
@@ -96,5 +96,8 @@ def _convert_sparing_numpy(
 def _at_paths(into: object, paths: list[Path]) -> StatusOr[list[Any]]:
     """Return the handle at each path of `into`, or None where it has none."""
     earlier = assign_or_return(Blueprint.of(into, "into"))
-    by_path = dict(zip(earlier.paths, earlier.handles, strict=True))
-    return list(map(by_path.get, paths))
+    try:
+        by_path = dict(zip(earlier.paths, earlier.handles, strict=True))
+        return list(map(by_path.get, paths))
+    except TypeError:  # a mapping of the user's has keys that cannot be hashed
+        return invalid_argument_error("into needs a tree whose keys are all hashable")

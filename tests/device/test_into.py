@@ -218,3 +218,16 @@ def test_an_update_during_the_writes_is_aborted():
     tree = [first, torch.ones(2).as_subclass(Meddling)]
     error = transfer_tree(tree, into=[torch.zeros(2), torch.zeros(2)])
     assert_error(error, Code.ABORTED, r"^tree\[0\]")
+
+
+def test_keys_that_cannot_be_hashed_are_refused():
+    class Pairs(list):
+        def __setitem__(self, key, value):
+            self.append((key, value))
+
+        def __reduce__(self):
+            return type(self), (), None, None, iter(self)
+
+    tree = Pairs([([1], np.ones(2))])
+    first = assert_ok(transfer_tree(tree))
+    assert_error(transfer_tree(tree, into=first), Code.INVALID_ARGUMENT, "hashable")

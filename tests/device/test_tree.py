@@ -170,3 +170,9 @@ def test_nothing_waits_for_the_collector(no_collector):
     watched = [weakref.ref(each) for each in (source, source["w"], previous, copy, copy["w"])]
     del source, previous, copy
     assert [each() for each in watched] == [None] * 5
+
+
+def test_a_sentinel_keeps_its_identity():
+    unset = object()
+    snapshot = assert_ok(transfer_tree([unset, lambda value=unset: value is unset]))
+    assert snapshot[0] is unset and snapshot[1]()
