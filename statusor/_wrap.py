@@ -148,7 +148,7 @@ def _wrap_coroutine(function: Function, policy: Policy) -> Function:
 
 
 def _wrap_generator(function: Function, policy: Policy) -> Function:
-    finish, manager = policy.finish or _identity, policy.manager or _no_manager
+    finish, manager = policy.finish, policy.manager or _no_manager
 
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         item = sent = thrown = None
@@ -160,7 +160,7 @@ def _wrap_generator(function: Function, policy: Policy) -> Function:
                 try:
                     item = inner.send(sent) if thrown is None else inner.throw(thrown)
                 except StopIteration as stop:
-                    return finish(stop.value)
+                    return stop.value if finish is None else finish(stop.value)
                 except policy.exceptions as exception:
                     if (item := _last_item(policy, exception, thrown)) is None:
                         raise
@@ -169,7 +169,8 @@ def _wrap_generator(function: Function, policy: Policy) -> Function:
                     sent = thrown = None
                 # `(item, item := None)[0]` reads the variable and clears it. `finally` would
                 # clear it only after the pause, and the item may be a large batch.
-                item = finish((item, item := None)[0])
+                if finish is not None:
+                    item = finish((item, item := None)[0])
                 try:
                     sent = yield (item, item := None)[0]
                 except BaseException as exception:
@@ -181,7 +182,7 @@ def _wrap_generator(function: Function, policy: Policy) -> Function:
 
 
 def _wrap_async_generator(function: Function, policy: Policy) -> Function:
-    finish, manager = policy.finish or _identity, policy.manager or _no_manager
+    finish, manager = policy.finish, policy.manager or _no_manager
 
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         item = thrown = None
@@ -201,7 +202,8 @@ def _wrap_async_generator(function: Function, policy: Policy) -> Function:
                         break
                     finally:
                         step = thrown = None
-                    item = finish((item, item := None)[0])
+                    if finish is not None:
+                        item = finish((item, item := None)[0])
                     try:
                         step = inner.asend((yield (item, item := None)[0]))
                     except BaseException as exception:
