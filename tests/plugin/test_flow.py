@@ -1,6 +1,8 @@
 """The flow analysis against an oracle that runs the code, and against long functions."""
 
 import itertools
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -133,7 +135,10 @@ def test_its_work_grows_with_the_length_of_a_function(project, shape):
             "app.py",
             f"{head}def f(db: sqlite3.Connection) -> None:\n{textwrap.indent(body, '    ')}\n",
         )
-        return int(project.output("count_calls", "app.py").splitlines()[-1])
+        command = [sys.executable, "count_calls.py", "app.py"]
+        done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+        assert not done.stderr, done.stderr
+        return int(done.stdout.splitlines()[-1])
 
     project.write("count_calls.py", COUNT_CALLS)
     assert calls(400) < 4.4 * calls(100)

@@ -185,6 +185,7 @@ def test_a_long_chain_returns_its_memory(end):
     result = future.result(0)
     del scheduler, future
     gc.collect()
+    gc.collect()  # without the GIL, a dict that threads have shared is freed one collection later
     in_use, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert result.code is Code.CANCELLED if end is None else result in (20_000, MISSING)
