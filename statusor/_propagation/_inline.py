@@ -79,6 +79,9 @@ def _rewrite(scope: Scope, definition: Definition, line_offset: int) -> bool:
 def _block(statements: list[ast.stmt], scope: Scope, guarded: bool) -> list[ast.stmt]:
     rewritten = []
     for statement in statements:
+        if not scope.has_mentions(statement):
+            rewritten.append(statement)
+            continue
         if isinstance(statement, _BLOCKS):
             inside = guarded or isinstance(statement, _GUARDS)
             clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
@@ -86,7 +89,7 @@ def _block(statements: list[ast.stmt], scope: Scope, guarded: bool) -> list[ast.
                 for field in "body", "orelse", "finalbody":
                     if inner := getattr(holder, field, None):
                         setattr(holder, field, _block(inner, scope, inside))
-        rewritten += hoisted(statement, scope, guarded) if scope.mentions_left else [statement]
+        rewritten += hoisted(statement, scope, guarded)
     return rewritten
 
 

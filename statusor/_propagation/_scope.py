@@ -31,6 +31,7 @@ class Scope:
         # The early returns that were replaced, by their dotted names.
         self.callees: dict[tuple[str, ...], object] = {}
         self.mentions_left = 0
+        self.lines_with_mentions: set[int] = set()
         self.raises_signal = False
         self.temporaries: list[str] = []
         self.line_offset = 0
@@ -48,11 +49,17 @@ class Scope:
             if type(node) is ast.Name or type(node) is ast.Attribute:
                 value = look_up(path := _path_of(node), self.namespace)
                 value = value.func if type(value) is partial else value
-                self.mentions_left += path[-1] in _NAMES or _is_early_return(value)
+                if path[-1] in _NAMES or _is_early_return(value):
+                    self.mentions_left += 1
+                    self.lines_with_mentions.add(node.lineno)
             elif type(node) is ast.alias:
                 self.mentions_left += node.name in _NAMES
             elif type(node) is ast.NamedExpr:
                 self.steady.discard(node.target.id)
+
+    def has_mentions(self, statement: ast.stmt) -> bool:
+        lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
+        return not self.lines_with_mentions.isdisjoint(lines)
 
     def early_return(self, callee: ast.expr) -> object:
         """Return the early return that a global, or an attribute of a module, names."""
